@@ -1,0 +1,86 @@
+#!/usr/bin/env python3
+"""Time Driftgate beside its peers, and print each speed target as a ratio from this one run."""
+
+import argparse
+import compileall
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+from harness import HERE, Cost, model_server, side_by_side, verdict, workload
+
+DRIFTGATE = Path(sys.executable).with_name("driftgate")
+
+
+class Rows:
+    def __init__(self, peers: Path, folder: Path, seed: int) -> None:
+        self._decguard = peers.resolve() / "bin" / "decguard"
+        self._folder = folder
+        self._seed = seed
+
+    def _time(self, title: str, commands: dict[str, list], rounds: int) -> list[Cost]:
+        print(title, flush=True)
+        costs = side_by_side(list(commands.values()), self._folder, rounds)
+        for name, cost in zip(commands, costs, strict=True):
+            print(f"    {name}: {cost}")
+        return costs
+
+    def _both(self, *arguments: str) -> dict[str, list]:
+        return {"driftgate": [DRIFTGATE, *arguments], "decguard": [self._decguard, *arguments]}
+
+    def _offline(self, title: str, arguments: list[str], *, faster: float, memory: float) -> bool:
+        ours, theirs = self._time(title, self._both(*arguments), 3)
+        return verdict("speed", theirs.wall_s / ours.wall_s, at_least=faster) & verdict(
+            "memory", ours.peak_mb / theirs.peak_mb, at_most=memory
+        )
+
+    def small(self) -> bool:
+        workload("decisions", self._folder, 10, self._seed)
+        commands = self._both("test", "decguard.yaml") | {"driftgate --help": [DRIFTGATE, "--help"]}
+        ours, theirs, usage = self._time("test, 10 cases", commands, 15)
+        return verdict("time", ours.wall_s / theirs.wall_s, at_most=1) & verdict(
+            "--help", usage.wall_s / theirs.wall_s, at_most=0.5
+        )
+
+    def large(self) -> bool:
+        workload("decisions", self._folder, 50_000, self._seed)
+        return self._offline("test -o, 50,000 cases", ["test", "decguard.yaml", "-o", "r.json"], faster=5, memory=0.5)
+
+    def _live(self, calls: int, in_flight: int, rounds: int) -> list[Cost]:
+        with model_server("--latency-ms", "50") as url:
+            workload("decisions", self._folder, calls, self._seed, "--url", url, "--concurrency", str(in_flight))
+            bare = {"bare client": [sys.executable, HERE / "bare_client.py", url, str(calls), str(in_flight)]}
+            title = f"{calls:,} live calls of 50 ms, {in_flight} at once"
+            return self._time(title, self._both("test", "decguard.yaml") | bare, rounds)
+
+    def live(self) -> bool:
+        ours, theirs, bare = self._live(2_000, 20, 3)
+        return verdict("time over the bare client's", ours.wall_s / bare.wall_s, at_most=1.05) & verdict(
+            "CPU", ours.cpu_s / theirs.cpu_s, at_most=0.5
+        )
+
+    def wide(self) -> bool:
+        ours, theirs, _ = self._live(20_000, 256, 1)
+        return verdict("speed", theirs.wall_s / ours.wall_s, at_least=6)
+
+
+def main() -> int:
+    names = [name for name in vars(Rows) if not name.startswith("_")]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of: {' '.join(names)} (default: all)")
+    parser.add_argument("--peers", type=Path, required=True, help="a virtual environment with the peers installed")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    options = parser.parse_args()
+    # pip has compiled the peers, and an editable install is not compiled.
+    compileall.compile_dir(HERE.parent / "src", quiet=1)
+    print(f"seed {options.seed}")
+    met = True
+    for name in options.rows or names:
+        with tempfile.TemporaryDirectory() as folder:
+            met &= getattr(Rows(options.peers, Path(folder), options.seed), name)()
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

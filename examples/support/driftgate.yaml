@@ -1,0 +1,2 @@
+contracts:
+  - contracts/*.yaml

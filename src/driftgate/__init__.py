@@ -1,0 +1,23 @@
+"""Know what a change to your AI system breaks, before it ships.
+
+record = driftgate.test("contracts/support.yaml", backend=my_app.answer)
+assert record.passed, driftgate.summary(record)
+"""
+
+from typing import TYPE_CHECKING
+
+from driftgate.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from driftgate.sdk.public import *  # noqa: F403
+else:
+    # The API loads on first use, so that the command starts quickly.
+    def __getattr__(name: str) -> object:
+        from driftgate.sdk import public
+
+        if name != "__all__" and name not in public.__all__:
+            raise AttributeError(f"module 'driftgate' has no attribute '{name}'")
+        return getattr(public, name)
+
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

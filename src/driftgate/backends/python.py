@@ -1,0 +1,66 @@
+"""The user's own Python function, sync or async."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from driftgate.backends import wire
+from driftgate.backends.base import Setting
+from driftgate.backends.local import LocalBackend
+from driftgate.backends.user_code import CodeExited, UserFunction, import_function
+from driftgate.contracts.answers import Answer, Request
+from driftgate.contracts.backends import PythonSettings
+from driftgate.errors import BackendError, InvalidResponse, describe
+from driftgate.files.json_text import plain
+from driftgate.providers.statuses import MODEL_UNAVAILABLE, status_error
+
+
+class PythonBackend(LocalBackend[PythonSettings]):
+    def __init__(self, settings: PythonSettings, setting: Setting, function: Callable[..., Any] | None = None) -> None:
+        super().__init__(settings, setting)
+        self._function = function
+        if function:
+            self.uncacheable = "a function passed in may hold state that no fingerprint of its code shows"
+
+    async def open(self) -> None:
+        self._call = UserFunction(self._function or import_function(self.settings.function, self.folders))
+
+    def details(self) -> dict[str, Any]:
+        return {"function": self.settings.function}
+
+    def code(self) -> tuple[list[Path], list[Path]]:
+        module_name = self.settings.function.partition(":")[0]
+        package = getattr(sys.modules.get(module_name.partition(".")[0]), "__path__", [])
+        file = getattr(sys.modules.get(module_name), "__file__", None)
+        return [Path(folder) for folder in package], [Path(file)] if file else []
+
+    async def ask(self, request: Request) -> Answer:
+        given = request.case.input
+        try:
+            # A copy, so that the function cannot change the case.
+            value = await self._call(given if type(given) is str else plain(given), **self.settings.kwargs)
+        except BackendError:
+            raise
+        except Exception as error:
+            raise _as_backend_error(error) from error
+        fields = msgspec.structs.asdict(value) if isinstance(value, Answer) else {"output": value}
+        try:
+            if isinstance(fields["output"], bytes | bytearray):
+                raise TypeError("bytes are not text or JSON; decode them")
+            return wire.to_answer(plain(fields))
+        except (TypeError, RecursionError) as error:
+            raise InvalidResponse(f"the function's return value cannot be stored: {error}") from error
+
+
+def _as_backend_error(error: Exception) -> BackendError:
+    """The errors of model SDKs and HTTP clients carry a status, which tells a bad key from a passing fault."""
+    message = str(error) if isinstance(error, CodeExited) else describe(error)
+    response = getattr(error, "response", None)
+    status = getattr(error, "status_code", None) or getattr(response, "status_code", None)
+    if not isinstance(status, int):
+        return BackendError(message, kind="exception")
+    headers = getattr(response, "headers", None) or {}
+    return status_error(status, headers, message, retried=MODEL_UNAVAILABLE, detail=message)

@@ -1,0 +1,45 @@
+"""Requests and answers as JSON, for backends that talk to someone else's code."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from driftgate.contracts.answers import Answer, Request
+from driftgate.contracts.decisions import Decision
+from driftgate.errors import InvalidResponse
+
+PROTOCOL = "decguard.http/0.1"
+
+
+def to_answer(fields: dict[str, Any]) -> Answer:
+    """An answer from JSON values that someone else's code gave."""
+    if (context := fields.get("context")) is not None and not isinstance(context, list):
+        fields = fields | {"context": [context]}
+    try:
+        return msgspec.convert(fields, Answer)
+    except msgspec.ValidationError as error:
+        raise InvalidResponse(str(error).replace("`$.", "`")) from error
+
+
+def question(request: Request, decision: Decision | None, model: str | None, labels: Iterable[str]) -> dict[str, Any]:
+    """A request as the `http` and `command` backends send it."""
+    case = request.case
+    asked: dict[str, Any] = {"protocol": PROTOCOL, "case_id": case.id, "model": model}
+    if decision:
+        asked["decision"] = {"name": decision.name, "type": decision.type, "labels": list(labels)}
+    asked["input"] = case.input
+    if case.system_prompt is not None:
+        asked["system_prompt"] = case.system_prompt
+    if case.context is not None:
+        asked["context"] = case.context
+    return asked
+
+
+def read_reply(reply: Any, decision: Decision | None) -> Answer:
+    """The answer in a reply to `question`."""
+    key = "probabilities" if decision and decision.answers == "probabilities" else "output"
+    if type(reply) is not dict or key not in reply:
+        found = f"the keys {', '.join(list(reply)[:10])}" if type(reply) is dict and reply else "no keys"
+        raise InvalidResponse(f"expected an object with '{key}', got {found}")
+    return to_answer(reply | {"output": reply[key]})

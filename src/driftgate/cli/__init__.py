@@ -1,0 +1,59 @@
+"""The `driftgate` command. Command modules import the rest of the package only when they are run."""
+
+import gc
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from driftgate.cli import console, runs, setup
+from driftgate.errors import DriftgateError, describe
+from driftgate.version import __version__
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, "-V", "--version", message="driftgate %(version)s")
+def driftgate() -> None:
+    """Know what a change to your AI system breaks, before it ships.
+
+    Exit codes: 0 passed, 1 a gate failed, 2 could not evaluate, 130 interrupted.
+    """
+
+
+for command in (setup.init, setup.validate, runs.run, runs.test, runs.report, setup.schema):
+    driftgate.add_command(command)
+
+
+def main() -> NoReturn:
+    # Large runs make millions of objects that all stay alive; looking for cycles among them is wasted time.
+    gc.set_threshold(200_000)
+    sys.exit(_exit_code())
+
+
+def _exit_code() -> int:
+    try:
+        code = driftgate.main(prog_name="driftgate", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except click.ClickException as error:
+        context = getattr(error, "ctx", None)
+        return console.fail(error.format_message() + (f" See '{context.command_path} --help'." if context else ""), 2)
+    except (click.Abort, KeyboardInterrupt):
+        return console.fail("interrupted", 130)
+    except DriftgateError as error:
+        return console.fail(str(error), 2)
+    # User code that calls `sys.exit(0)` must not end the run as a pass.
+    except (Exception, SystemExit, BaseExceptionGroup) as error:
+        if os.environ.get("DRIFTGATE_DEBUG") or os.environ.get("DECGUARD_DEBUG"):
+            import traceback
+
+            console.say(traceback.format_exc())
+        return console.fail(f"internal error: {describe(error)}; DRIFTGATE_DEBUG=1 shows where", 2)
+    return code or 0

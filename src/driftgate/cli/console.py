@@ -1,0 +1,72 @@
+"""Standard output and standard error. Only a command's report ever reaches standard output."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterable
+from typing import Any, BinaryIO
+
+import click
+
+
+class _Output:
+    wants_json = False
+    written = False
+    reserved: BinaryIO | None = None
+
+
+def expect_json(wanted: bool) -> None:
+    """From here on a failure, too, is reported as one JSON document."""
+    _Output.wants_json = wanted
+
+
+def reserve_stdout() -> None:
+    """Send whatever user code prints, from Python, C or a child process, to standard error."""
+    sys.stdout.flush()
+    _Output.reserved = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+
+
+def write(chunks: Iterable[bytes]) -> None:
+    stream = _Output.reserved or sys.stdout.buffer
+    _Output.written = True
+    try:
+        stream.writelines(chunks)
+        stream.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. The verdict still decides the exit code.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def show_lines(lines: Iterable[str]) -> None:
+    from driftgate.render.ansi import unpainted
+
+    text = "\n".join(lines) + "\n"
+    is_terminal = (_Output.reserved or sys.stdout).isatty() and os.environ.get("TERM") != "dumb"
+    if os.environ.get("NO_COLOR") or not (is_terminal or os.environ.get("FORCE_COLOR")):
+        text = unpainted(text)
+    write([text.encode(sys.stdout.encoding, "backslashreplace")])
+
+
+def show_json(document: Any) -> None:
+    from driftgate.files.json_stream import json_chunks
+
+    write(json_chunks(document))
+
+
+def say(message: str) -> None:
+    from driftgate.redaction import Redactor
+    from driftgate.render.ansi import literal_lines
+
+    with contextlib.suppress(OSError):
+        click.echo(literal_lines(Redactor().text(message)), err=True)
+
+
+def fail(message: str, code: int) -> int:
+    from driftgate.redaction import Redactor
+
+    say(f"error: {message}")
+    if _Output.wants_json and not _Output.written:
+        with contextlib.suppress(OSError):
+            show_json({"status": "error", "exit_code": code, "error": Redactor().text(message)})
+    return code

@@ -1,0 +1,1 @@
+"""The vocabulary: contracts, cases and answers, and how they are read from files."""

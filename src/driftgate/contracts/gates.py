@@ -1,0 +1,94 @@
+"""The limits that a contract can set. Each field is one gate; their order is the order of the checks."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from driftgate.contracts.settings import Count, Faults, Label, NonNegative, Probability, Settings, Text
+
+Brier = Annotated[float, Meta(ge=0, le=2)]
+
+
+class Limits(Settings, frozen=True):
+    def limits(self) -> dict[str, float]:
+        """The gates that are set."""
+        values = {key: getattr(self, key) for key in self.__struct_fields__ if key.startswith(("min_", "max_"))}
+        return {key: value for key, value in values.items() if value is not None and key != "min_segment_size"}
+
+
+class Gates(Limits, frozen=True):
+    min_accuracy: Probability | None = None
+    min_macro_f1: Probability | None = None
+    max_nll: NonNegative | None = None
+    max_brier: Brier | None = None
+    max_ece: Probability | None = None
+    min_coverage: Probability | None = None
+    max_abstention_rate: Probability | None = None
+    min_selective_accuracy: Probability | None = None
+    min_pass_rate: Probability | None = None
+    min_score: Probability | None = None
+    max_failed_cases: Count | None = None
+    max_error_rate: Probability | None = None
+    max_latency_p95_ms: NonNegative | None = None
+    max_ordinal_mae: NonNegative | None = None
+
+
+SELECTIVE_GATES = {"min_coverage", "max_abstention_rate", "min_selective_accuracy"}
+PROBABILITY_GATES = {"max_nll", "max_brier", "max_ece"} | SELECTIVE_GATES
+DECISION_GATES = {"min_accuracy", "min_macro_f1", "max_ordinal_mae"} | PROBABILITY_GATES
+TEXT_GATES = {"min_pass_rate", "min_score"}
+
+
+class RegressionGates(Limits, frozen=True):
+    max_answer_flip_rate: Probability | None = None
+    max_accuracy_drop: Probability | None = None
+    max_macro_f1_drop: Probability | None = None
+    max_ece_increase: Probability | None = None
+    max_brier_increase: Brier | None = None
+    max_nll_increase: NonNegative | None = None
+    max_mean_tv_distance: Probability | None = None
+    max_mean_confidence_shift: Probability | None = None
+    max_error_rate_increase: Probability | None = None
+    max_latency_p95_increase_ms: NonNegative | None = None
+    max_segment_accuracy_drop: Probability | None = None
+    max_broken_cases: Count | None = None
+
+
+class Regression(RegressionGates, frozen=True):
+    warnings: RegressionGates = RegressionGates()
+    segment_by: list[Text] = []
+    min_segment_size: Annotated[int, Meta(ge=1)] = 5
+
+    def faults(self) -> Faults:
+        for prefix, gates in (("", self), ("warnings.", self.warnings)):
+            if gates.max_segment_accuracy_drop is not None and not self.segment_by:
+                yield f"{prefix}max_segment_accuracy_drop", "needs `segment_by`, the metadata keys to compare by"
+
+
+class SegmentGates(Limits, frozen=True):
+    min_accuracy: Probability | None = None
+    max_error_rate: Probability | None = None
+    max_ece: Probability | None = None
+    max_brier: Brier | None = None
+    max_nll: NonNegative | None = None
+    min_threshold_coverage: Probability | None = None
+    max_abstention_rate: Probability | None = None
+    max_fallback_rate: Probability | None = None
+
+
+class ProductionGates(SegmentGates, frozen=True):
+    max_confidence_tv_distance: Probability | None = None
+    max_accuracy_drop: Probability | None = None
+    max_ece_increase: Probability | None = None
+
+
+class Production(Settings, frozen=True):
+    segments: list[Label] = []
+    requirements: ProductionGates = ProductionGates()
+    warnings: ProductionGates = ProductionGates()
+    segment_requirements: SegmentGates = SegmentGates()
+    segment_warnings: SegmentGates = SegmentGates()
+
+    def faults(self) -> Faults:
+        if len(set(self.segments)) < len(self.segments):
+            yield "segments", "a key is listed twice"

@@ -1,0 +1,1 @@
+"""Asking a backend: concurrency, deadlines, retries, and never losing an answer."""

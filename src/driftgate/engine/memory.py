@@ -1,0 +1,56 @@
+"""Answers that need not be paid for again: those of an unfinished run and, if asked for, of earlier ones."""
+
+import hashlib
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from driftgate.contracts.answers import Reply, Request
+from driftgate.engine.journal import Journal
+from driftgate.files.json_text import encode
+from driftgate.redaction import Redactor
+
+if TYPE_CHECKING:
+    from driftgate.engine.cache import Cache
+
+
+class Memory:
+    def __init__(self, identity: list[Any], journal: Journal, cache: "Cache | None", *, resume: bool) -> None:
+        self.recovered = journal.recover() if resume else {}
+        self._journal = journal
+        self._cache = cache
+        self._backend_hash = hashlib.sha256(encode(identity))
+        self._redactor = Redactor()
+
+    def key(self, request: Request) -> str:
+        """Of the backend and all that it can see of the request. What only judges the answer is left out."""
+        case = request.case
+        digest = self._backend_hash.copy()
+        digest.update(
+            encode(
+                (case.id, case.input, case.system_prompt, case.context, case.metadata, request.labels, request.repeat)
+            )
+        )
+        return digest.hexdigest()[:32]
+
+    def cached(self, key: str) -> Reply | None:
+        return self._cache.get(key) if self._cache else None
+
+    def keep(self, key: str, reply: Reply) -> None:
+        if (answer := reply.answer) and self._redactor.suspects(reply):
+            judged = [
+                answer.output,
+                answer.context,
+                answer.tool_calls,
+                answer.usage,
+                answer.model,
+                answer.model_version,
+            ]
+            if self._redactor.value(judged) != judged:
+                # With the secret it may not be stored, and without it it would be judged wrongly.
+                return
+            hidden = msgspec.structs.replace(answer, metadata=self._redactor.value(answer.metadata))
+            reply = msgspec.structs.replace(reply, answer=hidden)
+        self._journal.append(key, reply)
+        if self._cache:
+            self._cache.put(key, reply)

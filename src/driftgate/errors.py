@@ -1,0 +1,108 @@
+"""Every exception that Driftgate raises on purpose.
+
+DriftgateError          could not evaluate: exit code 2
+├── InvalidInput        a contract, cases file or report has problems; all of them are listed
+├── RunStopped          the backend would fail every remaining call alike
+└── BackendError        one call failed: that case is errored and the run goes on
+    └── InvalidResponse
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+MAX_PROBLEMS_SHOWN = 50
+
+
+class DriftgateError(Exception):
+    """Something kept Driftgate from reaching a verdict."""
+
+
+class Problem(NamedTuple):
+    """One fault in a file that a person wrote."""
+
+    file: str
+    line: int | None
+    key: str
+    message: str
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}:{self.line}"
+        return ": ".join(filter(None, (place, self.key, self.message)))
+
+
+class InvalidInput(DriftgateError):
+    """One or more files cannot be used as they are. `problems` holds every fault found."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__(problems)
+        self.problems = list(problems)
+
+    @classmethod
+    def at(cls, file: object, line: int | None, message: str) -> "InvalidInput":
+        return cls([Problem(str(file), line, "", message)])
+
+    def __str__(self) -> str:
+        if len(self.problems) == 1:
+            return str(self.problems[0])
+        lines = [f"{len(self.problems)} problems", *map(str, self.problems[:MAX_PROBLEMS_SHOWN])]
+        if len(self.problems) > MAX_PROBLEMS_SHOWN:
+            lines.append(f"and {len(self.problems) - MAX_PROBLEMS_SHOWN} more")
+        return "\n  ".join(lines)
+
+
+class RunStopped(DriftgateError):
+    """The run ended early because more calls would be wasted. The answers received so far are kept."""
+
+
+Cause = Literal["throttled", "unauthorized", "forbidden", "unreachable", "quota"]
+
+
+class BackendError(DriftgateError):
+    """One call failed. Raise it from your own function to say how.
+
+    `retry` allows another attempt within `max_retries`, no sooner than `retry_after` seconds.
+    `cause` is set when the fault says something about the other calls too.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        kind: str = "backend_error",
+        retry: bool = False,
+        retry_after: float | None = None,
+        cause: Cause | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retry = retry
+        self.retry_after = retry_after
+        self.cause = cause
+
+
+class InvalidResponse(BackendError):
+    """The backend replied, but not with a usable answer."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, kind="invalid_response")
+
+
+def describe(error: BaseException) -> str:
+    """`Type: text`, for an exception that is not ours."""
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def nearest(name: str, names: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The valid name that `name` most resembles, if any does."""
+    import difflib
+
+    by_folded = {candidate.casefold(): candidate for candidate in names}
+    matches = difflib.get_close_matches(name[:100].casefold(), by_folded, n=1, cutoff=cutoff)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggest(name: str, names: Iterable[str]) -> str:
+    """What to say after an unknown name: the nearest valid one, or else all of them."""
+    valid = list(names)
+    match = nearest(name, valid)
+    return f"did you mean '{match}'?" if match else f"use one of: {', '.join(valid)}"

@@ -1,0 +1,157 @@
+"""A contract with its cases, backend and evaluators: read, checked together, and ready to run."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from driftgate.backends import registry
+from driftgate.backends.base import Backend, Setting
+from driftgate.contracts.backends import PROVIDERS, read_backend
+from driftgate.contracts.cases import Case
+from driftgate.contracts.contract import DEFAULT_BACKEND, Contract, ContractSource, read_contract
+from driftgate.contracts.datasets import Dataset, DatasetSource, read_dataset
+from driftgate.contracts.endpoints import read_by_provider
+from driftgate.contracts.gates import Gates
+from driftgate.contracts.paraphrasers import SOURCES
+from driftgate.contracts.rows import split_sheet
+from driftgate.contracts.settings import Block, Reader
+from driftgate.errors import DriftgateError
+from driftgate.project.config import root_for
+from driftgate.project.judging import Checklist
+
+BackendChoice = str | Callable[..., Any] | None
+
+
+class Job(msgspec.Struct):
+    contract: Contract
+    dataset: Dataset
+    backend_name: str
+    backend: Backend[Any]
+    checklist: Checklist
+    root: Path
+    notices: list[str]
+    requirements: Gates
+
+    @property
+    def files(self) -> list[Path]:
+        dataset = self.dataset.path and split_sheet(self.dataset.path)[0]
+        return [path for path in (self.contract.path, dataset) if path]
+
+    def cases_tagged(self, tags: Iterable[str]) -> list[Case]:
+        wanted = {tag.casefold() for tag in tags}
+        cases = self.dataset.cases
+        return [case for case in cases if any(tag.casefold() in wanted for tag in case.tags)] if wanted else cases
+
+
+class Validation(msgspec.Struct):
+    """What a valid contract holds."""
+
+    path: str | None
+    name: str
+    type: str
+    labels: list[str]
+    backends: dict[str, str]
+    dataset: str | None
+    n_cases: int | None
+    n_labeled: int | None
+    evaluators: list[str]
+    requirements: dict[str, float]
+    warnings: dict[str, float]
+    properties: list[str]
+    hash: str
+    notices: list[str]
+
+
+class _Loader:
+    def __init__(self, source: ContractSource, dataset: DatasetSource | None, root: Path | None) -> None:
+        self.reader = Reader()
+        contract = self.contract = read_contract(source, self.reader)
+        self.root = root or root_for(contract.folder)
+        self.setting = Setting(contract.terms.decision, [contract.folder, self.root])
+        # What cases and backends must look like depends on the decision.
+        if "decision" in contract.unread:
+            for block in contract.backends.values():
+                read_by_provider(block, PROVIDERS, self.reader)
+            self.reader.finish()
+        self.dataset = read_dataset(contract, dataset, self.reader)
+        self.checklist = Checklist(contract, self.dataset, self.setting.folders, self.reader)
+
+    def backend(self, block: Block | None) -> Backend[Any] | None:
+        cases = self.dataset.cases if self.dataset else []
+        recorded = any(case.output is not None for case in cases)
+        if block is None:
+            if cases and not recorded and not self.contract.unread:
+                message = "missing; name a backend to ask, or give each case the `output` to judge"
+                self.reader.refuse(self.contract.root, message, "backend")
+            return registry.build(registry.RECORDED, self.setting)
+        if recorded:
+            self.reader.notices.append("The cases' recorded `output` is not judged, because a backend is asked.")
+        with self.reader.collecting():
+            settings = read_backend(block, self.contract.terms.decision, self.reader)
+            return registry.build(settings, self.setting) if settings else None
+        return None
+
+
+def load_job(
+    source: ContractSource,
+    *,
+    dataset: DatasetSource | None = None,
+    backend: BackendChoice = None,
+    root: Path | None = None,
+) -> Job:
+    """Raises `InvalidInput` with every problem of the contract, its cases and the chosen backend."""
+    loader = _Loader(source, dataset, root)
+    contract, reader = loader.contract, loader.reader
+    built: Backend[Any] | None = None
+    if callable(backend):
+        name, built = "python", registry.from_function(backend, loader.setting)
+    else:
+        name = backend or DEFAULT_BACKEND
+        if not contract.unread & {"backend", "backends"}:
+            built = loader.backend(contract.backend_block(backend))
+    reader.finish()
+    if loader.dataset is None:
+        raise DriftgateError(f"{contract.root.document.name}: no cases; set `dataset` or `cases`, or pass --dataset")
+    assert built
+    return Job(
+        contract,
+        loader.dataset,
+        name,
+        built,
+        loader.checklist,
+        loader.root,
+        reader.notices,
+        contract.terms.requirements,
+    )
+
+
+def validate(source: ContractSource, *, dataset: DatasetSource | None = None, root: Path | None = None) -> Validation:
+    """Check a contract, all of its backends and its cases. No code is run and no credential is read."""
+    loader = _Loader(source, dataset, root)
+    contract, terms, reader = loader.contract, loader.contract.terms, loader.reader
+    blocks: dict[str, Block | None] = dict(contract.backends) or {DEFAULT_BACKEND: None}
+    backends = {name: loader.backend(block) for name, block in blocks.items()}
+    if (paraphrase := terms.properties.paraphrase) and paraphrase.source:
+        read_by_provider(paraphrase.source, SOURCES, reader)
+    if not (loader.dataset or terms.decision or reader.problems):
+        reader.refuse(contract.root, "missing; name a cases file, or list the cases under `cases`", "dataset")
+    reader.finish()
+    cases = loader.dataset.cases if loader.dataset else None
+    return Validation(
+        path=str(contract.path) if contract.path else None,
+        name=contract.name,
+        type=terms.kind,
+        labels=terms.decision.all_labels if terms.decision else [],
+        backends={name: backend.settings.provider for name, backend in backends.items() if backend},
+        dataset=str(loader.dataset.path) if loader.dataset and loader.dataset.path else None,
+        n_cases=None if cases is None else len(cases),
+        n_labeled=None if cases is None else sum(case.expected is not None for case in cases),
+        evaluators=loader.checklist.names,
+        requirements=terms.requirements.limits(),
+        warnings=terms.warnings.limits(),
+        properties=list(terms.properties.enabled()),
+        hash=contract.digest,
+        notices=list(dict.fromkeys(reader.notices)),
+    )

@@ -1,0 +1,109 @@
+"""One job's time with its backend: opened, health-checked, journalled, and closed whatever happens."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from driftgate.contracts.answers import AnswerCheck
+from driftgate.contracts.contract import MAX_CONCURRENCY, MAX_REPEATS, EvaluationSettings
+from driftgate.engine.engine import Engine
+from driftgate.engine.journal import Journal
+from driftgate.engine.memory import Memory
+from driftgate.engine.watcher import Watcher
+from driftgate.errors import DriftgateError
+from driftgate.files.json_text import encode
+from driftgate.project.config import load_dotenv
+from driftgate.project.job import Job
+from driftgate.project.state import State, new_run_id
+from driftgate.redaction import Redactor
+from driftgate.runs.record import BackendInfo, Health
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How to run, beyond what the contract says."""
+
+    max_concurrency: Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)] | None = None
+    repeats: Annotated[int, Meta(ge=1, le=MAX_REPEATS)] | None = None
+    tags: tuple[str, ...] = ()
+    resume: bool = False
+    cache: bool = False
+    healthcheck: bool = True
+
+    def applied_to(self, settings: EvaluationSettings) -> EvaluationSettings:
+        concurrency, repeats = self.max_concurrency or settings.max_concurrency, self.repeats or settings.repeats
+        return msgspec.structs.replace(settings, max_concurrency=concurrency, repeats=repeats)
+
+
+class Session:
+    def __init__(self, job: Job, options: Options, watcher: Watcher) -> None:
+        self.job = job
+        self.options = options
+        self.watcher = watcher
+        self.evaluation = options.applied_to(job.contract.terms.evaluation)
+        self.run_id = new_run_id()
+        self.state = State(job.root)
+        self.can_store = False
+        self.health: Health | None = None
+        self.notices = list(job.notices)
+        paths = [str(path.resolve()) for path in job.files]
+        slot = hashlib.sha256(encode([paths, job.contract.name, job.backend_name, sorted(options.tags)])).hexdigest()
+        self.journal = Journal(self.state.runs, slot[:12], self.run_id)
+
+    def backend_info(self) -> BackendInfo:
+        backend = self.job.backend
+        details = Redactor().value(backend.details())
+        return BackendInfo(
+            self.job.backend_name, backend.settings.provider, backend.model, backend.model_version, details
+        )
+
+    @asynccontextmanager
+    async def engine(self) -> AsyncIterator[Engine]:
+        job = self.job
+        load_dotenv(job.contract.folder, job.root, job.root.cwd())
+        job.checklist.load_code()
+        async with AsyncExitStack() as stack:
+            await job.backend.open()
+            stack.push_async_callback(job.backend.close)
+            check = AnswerCheck(job.contract.terms.decision, self.evaluation.probability_tolerance)
+            engine = Engine(job.backend, check, self.evaluation.max_concurrency, self._memory(stack), self.watcher)
+            if self.options.healthcheck:
+                self.health = await engine.health()
+                if self.health.status == "unhealthy":
+                    raise DriftgateError(
+                        f"the backend is unhealthy: {self.health.detail}; --no-healthcheck skips this check"
+                    )
+            try:
+                yield engine
+            except (DriftgateError, asyncio.CancelledError, KeyboardInterrupt):
+                if kept := self.journal.written + engine.calls.resumed:
+                    self.watcher.say(
+                        f"{kept} answers are kept. Run the same command with --resume to ask only for the rest."
+                    )
+                raise
+        if self.options.resume and not job.backend.free and not engine.calls.resumed:
+            self.notices.append("There was no unfinished run with this backend, code and cases to resume.")
+
+    def _memory(self, stack: AsyncExitStack) -> Memory | None:
+        backend = self.job.backend
+        self.can_store = self.state.create()
+        if not self.can_store:
+            self.notices.append(
+                f"{self.state.folder} cannot be written, so this run is not stored, cached or resumable."
+            )
+        if backend.free or not self.can_store:
+            return None
+        identity, cache = backend.identity(), None
+        if self.options.cache and backend.uncacheable:
+            self.notices.append(f"Nothing is cached: {backend.uncacheable}.")
+        elif self.options.cache:
+            from driftgate.engine.cache import Cache
+
+            cache = Cache(self.state.cache)
+            stack.callback(cache.close)
+        stack.callback(self.journal.close)
+        return Memory(identity, self.journal, cache, resume=self.options.resume)

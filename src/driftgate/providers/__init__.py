@@ -1,0 +1,1 @@
+"""Services reached over HTTP: one transport, and the model APIs on top of it."""

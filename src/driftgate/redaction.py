@@ -1,0 +1,79 @@
+"""Keeping credentials out of everything that is stored or shown."""
+
+import os
+import re
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+from driftgate.files.json_text import encode, map_strings
+
+REDACTED = "[REDACTED]"
+_SECRET_NAME = re.compile(
+    r"(?:(?:^|[-_.])(?:token|secret|password|passwd|authorization|cookie|credentials?)"
+    r"|(?:api|access|secret|private|auth|subscription)[-_]?key|(?:access|auth|api|refresh|session)token|clientsecret)$",
+    re.IGNORECASE,
+)
+_SECRET_WORDS = (b"token", b"secret", b"passw", b"authorization", b"cookie", b"credential", b"key")
+_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+_SHORTEST = 6
+_named: set[str] = set()
+
+
+@cache
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def remember_secret(value: str) -> None:
+    """Treat `value` as a credential whatever the variable that holds it is called."""
+    _named.add(value)
+
+
+def _could_be_secret(value: str) -> bool:
+    """Stand-in keys such as `ollama` or `test` are ordinary words, and must stay readable in answers."""
+    return len(value) >= 12 or (len(value) >= _SHORTEST and not value.isalpha())
+
+
+class Redactor:
+    """Hides the credentials that this process can see when the redactor is made."""
+
+    def __init__(self) -> None:
+        values = set(_named)
+        for name, value in os.environ.items():
+            if is_secret_name(name) or name.upper().endswith("_KEY"):
+                values.add(value.strip())
+            values.update(_URL_PASSWORD.findall(value))
+        usable = [value for value in values if _could_be_secret(value) and value.isprintable()]
+        spellings = {spelling for value in usable for spelling in (value, quote(value, safe=""))}
+        self._secrets = sorted(spellings, key=len, reverse=True)
+        self._starts = {encode(secret[:_SHORTEST])[1:-1] for secret in self._secrets}
+
+    def text(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, REDACTED)
+            # A message may have shortened the text that it quotes in the middle of a secret.
+            if "…" in text and secret[:_SHORTEST] in text:
+                for length in range(len(secret), _SHORTEST - 1, -1):
+                    text = text.replace(f"{secret[:length]}…", f"{REDACTED}…")
+        return text
+
+    def suspects(self, value: Any) -> bool:
+        """False if there is certainly nothing to hide."""
+        data = encode(value) if self._starts else b""
+        return any(start in data for start in self._starts)
+
+    def value(self, value: Any) -> Any:
+        return map_strings(value, self.text) if self.suspects(value) else value
+
+
+def hide_named(metadata: Any) -> Any:
+    """Metadata with whatever stands under a name such as `api_key` hidden."""
+    data = encode(metadata).lower()
+    return _hide_named(metadata) if any(word in data for word in _SECRET_WORDS) else metadata
+
+
+def _hide_named(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: REDACTED if is_secret_name(key) else _hide_named(item) for key, item in value.items()}
+    return [_hide_named(item) for item in value] if isinstance(value, list) else value

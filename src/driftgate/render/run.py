@@ -1,0 +1,153 @@
+"""A run for the terminal: the verdict first, then the figures, then each failure and why."""
+
+from collections.abc import Iterator
+
+from driftgate.project.job import Validation
+from driftgate.project.running import ProjectRun
+from driftgate.render import parts
+from driftgate.render.ansi import literal, paint
+from driftgate.render.parts import badge, detail, figure, plural, row, with_interval
+from driftgate.runs.record import RunRecord
+from driftgate.runs.results import CaseResult
+
+
+def run_lines(record: RunRecord, verbose: bool = False) -> Iterator[str]:
+    yield from _body(record, verbose)
+    yield from parts.closing_line(record.status, record.checks)
+
+
+def project_lines(project: ProjectRun, verbose: bool = False) -> Iterator[str]:
+    total = len(project.runs) + len(project.errors)
+    if total == 1 and project.runs:
+        yield from run_lines(project.runs[0], verbose)
+        return
+    counts = {"failed": sum(not run.passed for run in project.runs), "could not be evaluated": len(project.errors)}
+    troubles = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+    summary = f"of {plural(total, 'contract')}, {troubles}" if troubles else f"{plural(total, 'contract')} passed"
+    yield f"{badge(project.status)}  {summary}"
+    yield from (f"  {badge('error')}  {literal(error.contract)}" for error in project.errors)
+    for run in project.runs:
+        yield ""
+        yield from _body(run, verbose)
+    yield from ("", f"{paint(project.status.upper() + ':', project.status)} {summary}")
+
+
+def _body(record: RunRecord, verbose: bool) -> Iterator[str]:
+    yield f"{badge(record.status)}  {paint(literal(record.contract.name), 'bold')}: {_tally(record)}"
+    yield ""
+    yield from _figures(record)
+    yield from _provenance(record)
+    yield from parts.checks_section(record.checks)
+    heading, shown = parts.listed(
+        "Failures", [c for c in record.results if c.verdict in ("failed", "errored")], verbose
+    )
+    yield from heading
+    for case in shown:
+        yield from _failure(case, None if verbose else parts.VALUE_WIDTH)
+    if verbose:
+        heading, shown = parts.listed("Passed", [case for case in record.results if case.verdict == "passed"], verbose)
+        yield from heading
+        yield from (f"  {badge('pass')}  {literal(case.case_id)}: {literal(case.output, 70)}" for case in shown)
+    yield from parts.notices_section(record.notices)
+
+
+def _tally(record: RunRecord) -> str:
+    counts = record.metrics.counts
+    unlabeled = counts.total - counts.passed - counts.failed - counts.errored
+    others = {"failed": counts.failed, "errored": counts.errored, "unlabeled": unlabeled}
+    rest = "".join(f", {count:,} {what}" for what, count in others.items() if count)
+    return f"{counts.passed:,} of {plural(counts.total, 'case')} passed{rest}"
+
+
+def _figures(record: RunRecord) -> Iterator[str]:
+    metrics, intervals = record.metrics, record.intervals
+    if found := metrics.classification:
+        yield row("accuracy", with_interval(intervals.get("accuracy")))
+        ordinal = f"   ordinal MAE {figure(found.ordinal_mae)}" if record.contract.type == "score" else ""
+        yield row("macro F1", figure(found.macro_f1) + ordinal)
+    else:
+        yield row("pass rate", with_interval(intervals.get("pass_rate")))
+        for name, found_by in metrics.evaluators.items() if len(metrics.evaluators) > 1 else ():
+            if found_by.pass_rate < 1:
+                yield row("", f"{with_interval(intervals[f'{name}.pass_rate'])} for {literal(name)}")
+        scored = f"{metrics.counts.succeeded:,} scored of {metrics.counts.total:,}"
+        yield row("score", f"{with_interval(intervals.get('score'))}{f', {scored}' if metrics.counts.errored else ''}")
+    if fit := metrics.calibration:
+        yield row("calibration", f"ECE {figure(fit.ece)}   Brier {figure(fit.brier)}   NLL {figure(fit.nll)}")
+    if selective := metrics.selective:
+        yield row(
+            "coverage", f"{with_interval(intervals.get('coverage'))} at confidence {selective.threshold:g} or more"
+        )
+        yield row("", f"accuracy there {with_interval(intervals.get('selective_accuracy'))}")
+    if kinds := metrics.counts.errors_by_kind:
+        which = ", ".join(f"{count:,} {literal(kind)}" for kind, count in kinds.items())
+        yield row("error rate", f"{with_interval(intervals['error_rate'])}: {which}")
+    if (latency := metrics.latency).n:
+        times = {"p50": latency.p50_ms, "p95": latency.p95_ms, "max": latency.max_ms}
+        yield row("latency", "   ".join(f"{name} {figure(value, 1)} ms" for name, value in times.items()))
+    if metrics.usage:
+        yield row("usage", "   ".join(f"{literal(name)} {amount:,.10g}" for name, amount in metrics.usage.items()))
+
+
+def _provenance(record: RunRecord) -> Iterator[str]:
+    backend, calls = record.backend, record.provenance.calls
+    yield row(
+        "backend", literal(" ".join(dict.fromkeys(filter(None, (f"{backend.name}:", backend.provider, backend.model)))))
+    )
+    if calls.retries or calls.resumed or calls.cached or record.evaluation.repeats > 1:
+        sources = {
+            "asked": calls.asked,
+            "resumed": calls.resumed,
+            "from the cache": calls.cached,
+            "retries": calls.retries,
+        }
+        yield row("calls", ", ".join(f"{count:,} {what}" for what, count in sources.items() if count))
+    tags = f" (only cases tagged {', '.join(record.provenance.tags)})" if record.provenance.tags else ""
+    if files := ", ".join(filter(None, (record.contract.path, record.dataset.path))):
+        yield row("files", literal(files + tags))
+    if record.run_id:
+        yield row("run", literal(record.run_id))
+
+
+def _failure(case: CaseResult, width: int | None) -> Iterator[str]:
+    passes = sum(trial.verdict == "passed" for trial in case.repeats)
+    repeats = f" (passed {passes} of {len(case.repeats)} repeats)" if case.repeats else ""
+    yield f"  {badge('error' if case.error else 'fail')}  {paint(literal(case.case_id, width), 'bold')}{repeats}"
+    yield detail("input", case.input, width)
+    if case.expected is not None:
+        yield detail("expected", case.expected, width)
+    if case.output is not None:
+        yield detail("actual", case.output, width)
+    for evaluation in case.evaluations:
+        if evaluation.verdict != "passed":
+            yield detail("why", f"{evaluation.name}: {evaluation.reason}", width and 2 * width)
+    if case.error and not case.evaluations:
+        yield detail("why", str(case.error), width and 2 * width)
+    elif result := case.result:
+        odds = result.probabilities
+        chosen = (
+            f"{result.selected} got {odds[result.selected]:.3f} and {case.expected} {odds[case.expected]:.3f}"
+            if odds
+            else None
+        )
+        yield detail("why", chosen or "another label was chosen", width)
+
+
+def validation_lines(valid: Validation) -> Iterator[str]:
+    yield f"{paint('OK', 'pass')}  {literal(valid.path or valid.name)}"
+    labels = f": {', '.join(valid.labels)}" if valid.labels else ""
+    counted = (
+        f"{plural(valid.n_cases, 'case')}, {valid.n_labeled:,} with an expected answer" if valid.n_cases else "none"
+    )
+    facts = {
+        "contract": f"{valid.name} ({valid.type}){labels}",
+        "backends": ", ".join(f"{name}={provider}" for name, provider in valid.backends.items()),
+        "cases": f"{valid.dataset}: {counted}" if valid.dataset else counted,
+        "evaluators": ", ".join(valid.evaluators),
+        "requirements": ", ".join(f"{gate} {limit:g}" for gate, limit in valid.requirements.items()) or "the defaults",
+        "warnings": ", ".join(f"{gate} {limit:g}" for gate, limit in valid.warnings.items()),
+        "properties": ", ".join(valid.properties),
+        "hash": valid.hash,
+    }
+    yield from (row(title, literal(text)) for title, text in facts.items() if text)
+    yield from parts.notices_section(valid.notices)

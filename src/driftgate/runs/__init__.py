@@ -1,0 +1,1 @@
+"""The run record, and everything that is derived from its stored answers."""

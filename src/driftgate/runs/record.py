@@ -1,0 +1,147 @@
+"""The run record: DecGuard's report, widened to text answers, with a run id, provenance and intervals."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import msgspec
+
+from driftgate.contracts import gates
+from driftgate.contracts.contract import Contract, EvaluationSettings, Kind
+from driftgate.files.json_stream import Large
+from driftgate.runs.checks import Check, Status
+from driftgate.runs.metrics import Metrics
+from driftgate.runs.results import CaseResult
+from driftgate.stats.intervals import Estimate
+
+FORMAT_VERSION = 1
+# The DecGuard release whose documents ours extend.
+DECGUARD_VERSION = "0.1.1"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class ContractInfo(msgspec.Struct):
+    name: str
+    type: Kind
+    labels: list[str]
+    schema_version: str
+    hash: str
+    path: str | None
+    # Of the contract's evaluators; stored verdicts say nothing about other ones.
+    evaluators_hash: str | None = None
+
+    @classmethod
+    def of(cls, contract: Contract) -> "ContractInfo":
+        terms = contract.terms
+        labels = terms.decision.all_labels if terms.decision else []
+        path = str(contract.path) if contract.path else None
+        return cls(
+            contract.name, terms.kind, labels, terms.schema_version, contract.digest, path, contract.evaluators_digest
+        )
+
+
+class DatasetInfo(msgspec.Struct):
+    path: str | None
+    hash: str
+    n_cases: int = 0
+    n_labeled: int = 0
+
+
+class BackendInfo(msgspec.Struct):
+    name: str
+    provider: str
+    model: str | None
+    model_version: str | None
+    details: dict[str, Any]
+
+
+class Health(msgspec.Struct):
+    status: Literal["ok", "unknown", "unhealthy"]
+    detail: str | None
+
+
+class Calls(msgspec.Struct):
+    """Where the answers came from."""
+
+    asked: int = 0
+    retries: int = 0
+    resumed: int = 0
+    cached: int = 0
+
+
+class Provenance(msgspec.Struct):
+    duration_ms: float = 0.0
+    calls: Calls = msgspec.field(default_factory=Calls)
+    # With tags, the run covered only the cases that have one of them.
+    tags: list[str] = []
+    commit: str | None = None
+    branch: str | None = None
+
+
+class Failure(msgspec.Struct, gc=False):
+    case_id: str
+    kind: Literal["mismatch", "error"]
+    input: Any
+    expected: Any
+    selected: str | None
+    confidence: float | None
+    error: str | None
+
+
+class Verdicted(Large, kw_only=True):
+    """What every document that ends in a verdict begins with. Those that DecGuard wrote have no `format_version`."""
+
+    format_version: int | None = None
+    driftgate_version: str | None = None
+    decguard_version: str = DECGUARD_VERSION
+    created_at: str = msgspec.field(default_factory=now)
+    status: Status = "fail"
+    exit_code: int = 1
+    # Things worth knowing that do not change the verdict.
+    notices: list[str] = []
+
+    @property
+    def passed(self) -> bool:
+        """True unless a requirement failed."""
+        return self.status != "fail"
+
+    def conclude(self, status: Status) -> None:
+        self.status, self.exit_code = status, int(status == "fail")
+
+
+class RunRecord(Verdicted, kw_only=True):
+    """One contract's run. `results` holds the answers; metrics, checks and status are derived from them."""
+
+    report_version: Literal["0.1"] = "0.1"
+    run_id: str | None = None
+    mode: Literal["test", "fuzz", "all"] = "test"
+    contract: ContractInfo
+    dataset: DatasetInfo
+    backend: BackendInfo
+    health: Health | None
+    provenance: Provenance = msgspec.field(default_factory=Provenance)
+    evaluation: EvaluationSettings
+    requirements: dict[str, float | None]
+    warnings: dict[str, float | None]
+    metrics: Metrics = msgspec.field(default_factory=Metrics)
+    intervals: dict[str, Estimate] = {}
+    checks: list[Check] = []
+    failures: list[Failure] = []
+    results: list[CaseResult]
+    properties: None = None
+
+    def __repr__(self) -> str:
+        failed = "".join(f"; {check.message}" for check in self.checks if check.status == "fail")
+        return f"<RunRecord {self.contract.name}: {self.status}{failed}>"
+
+    def __bool__(self) -> bool:
+        """`assert driftgate.test(...)` must not pass for a run that failed."""
+        return self.passed
+
+
+def stored_gates(limits: gates.Gates, kind: Kind) -> dict[str, float | None]:
+    """Every gate of this kind of contract, set or not."""
+    others = gates.DECISION_GATES if kind == "text" else gates.TEXT_GATES
+    return {key: limit for key, limit in msgspec.structs.asdict(limits).items() if key not in others}

@@ -1,0 +1,95 @@
+"""What is stored of each case: the answers, and how they were judged."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from driftgate.contracts.answers import CallError
+from driftgate.evaluators.base import Evaluation, Verdict
+
+
+class DecisionResult(msgspec.Struct, gc=False):
+    """One answer to a decision. A classifier that gives only a label has no probabilities and no confidence."""
+
+    case_id: str
+    decision: str
+    decision_type: str
+    labels: Sequence[str]
+    probabilities: dict[str, float] | None
+    selected: str
+    confidence: float | None
+    backend: str
+    provider: str
+    model: str | None
+    model_version: str | None
+    latency_ms: float
+    metadata: dict[str, Any]
+
+
+class Trial(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """One answer to a case. For a decision, `output` is the selected label and the rest is in `result`."""
+
+    # None for a decision's case that has no expected label.
+    verdict: Verdict | None = None
+    output: Any = msgspec.UNSET
+    result: DecisionResult | None
+    error: CallError | None
+    score: float | None = None
+    evaluations: Sequence[Evaluation] = ()
+    context: list[Any] | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    usage: dict[str, Any] | None = None
+    latency_ms: float | None = None
+    attempts: int = 1
+    model_version: str | None = None
+    answer_metadata: dict[str, Any] | None = None
+
+
+class CaseResult(Trial, omit_defaults=True, gc=False):
+    """A case and its answer. With repeats, all answers are in `repeats` and the case shows its worst."""
+
+    case_id: str
+    input: Any
+    expected: Any
+    metadata: dict[str, Any]
+    tags: Sequence[str] = ()
+    weight: float | None = None
+    critical: bool = False
+    repeats: Sequence[Trial] = ()
+
+    @property
+    def trials(self) -> Sequence[Trial]:
+        return self.repeats or (self,)
+
+    @property
+    def failed_a_check(self) -> bool:
+        """True even if an error elsewhere makes the verdict `errored`: an error budget must not hide a failure."""
+        return self.verdict == "failed" or (
+            self.verdict == "errored"
+            and any(t.verdict == "failed" or any(e.verdict == "failed" for e in t.evaluations) for t in self.trials)
+        )
+
+
+def select(probabilities: dict[str, float]) -> str:
+    """The likeliest label; of equals, the earliest."""
+    return max(probabilities, key=probabilities.__getitem__)
+
+
+def decision_verdict(result: DecisionResult | None, expected: str | None) -> Verdict | None:
+    if result is None:
+        return "errored"
+    return None if expected is None else "passed" if result.selected == expected else "failed"
+
+
+def text_outcome(evaluations: Sequence[Evaluation]) -> tuple[Verdict, float | None]:
+    """A case passes when all of its evaluators do. Its score is their mean."""
+    scores = [evaluation.score for evaluation in evaluations if evaluation.score is not None]
+    if not scores or len(scores) < len(evaluations):
+        return "errored", None
+    passed = all(evaluation.verdict == "passed" for evaluation in evaluations)
+    return "passed" if passed else "failed", sum(scores) / len(scores)
+
+
+def worst(trials: Sequence[Trial]) -> Trial:
+    return min(trials, key=lambda trial: {"errored": 0, "failed": 1}.get(trial.verdict or "", 2))

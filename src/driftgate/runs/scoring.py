@@ -1,0 +1,117 @@
+"""From a backend's replies to the results that are stored."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from driftgate.contracts.answers import Answer, CallError, Reply
+from driftgate.contracts.cases import Case
+from driftgate.evaluators.base import Check, Subject
+from driftgate.evaluators.registry import evaluate
+from driftgate.redaction import Redactor, hide_named
+from driftgate.runs.record import BackendInfo, ContractInfo
+from driftgate.runs.results import CaseResult, DecisionResult, Trial, decision_verdict, select, text_outcome, worst
+
+_BATCH = 500
+_FREE_TEXT = ("output", "context", "tool_calls", "answer_metadata", "usage")
+_NO_METADATA: dict[str, Any] = {}
+
+
+def decision_result(
+    case_id: str, answer: Answer, latency_ms: float, contract: ContractInfo, backend: BackendInfo
+) -> DecisionResult:
+    probabilities = None if type(answer.output) is str else answer.output
+    selected = select(probabilities) if probabilities else answer.output
+    return DecisionResult(
+        case_id,
+        contract.name,
+        contract.type,
+        contract.labels,
+        probabilities,
+        selected,
+        probabilities[selected] if probabilities else None,
+        backend.name,
+        backend.provider,
+        answer.model or backend.model,
+        answer.model_version or backend.model_version,
+        latency_ms,
+        answer.metadata or _NO_METADATA,
+    )
+
+
+def _begin(case: Case, reply: Reply) -> CaseResult:
+    """The result of a call that failed; one that did not has the rest filled in."""
+    weight = None if case.weight == 1 else case.weight
+    return CaseResult(
+        *(case.id, case.input, case.expected, case.metadata, case.tags, weight, case.critical),
+        verdict="errored",
+        output=None,
+        result=None,
+        error=reply.error,
+        attempts=reply.attempts,
+    )
+
+
+def score_decision(case: Case, reply: Reply, contract: ContractInfo, backend: BackendInfo) -> CaseResult:
+    scored = _begin(case, reply)
+    if answer := reply.answer:
+        result = scored.result = decision_result(case.id, answer, reply.latency_ms, contract, backend)
+        scored.output, scored.usage = result.selected, answer.usage
+        scored.verdict = decision_verdict(result, case.expected)
+    return scored
+
+
+async def score_text(case: Case, reply: Reply, checks: Sequence[tuple[str, Check]], *, timed: bool) -> CaseResult:
+    scored = _begin(case, reply)
+    scored.evaluations = []
+    # Checks never run on an error: "must not contain" would pass on no answer at all.
+    if answer := reply.answer:
+        context = case.context if answer.context is None else answer.context
+        scored.evaluations = await evaluate(checks, Subject(case, answer.output, context, answer.tool_calls))
+        scored.verdict, scored.score = text_outcome(scored.evaluations)
+        if scored.verdict == "errored":
+            broken = next(evaluation for evaluation in scored.evaluations if evaluation.verdict == "errored")
+            scored.error = CallError("evaluator_error", f"{broken.name}: {broken.reason}")
+        scored.output, scored.context, scored.tool_calls = answer.output, answer.context, answer.tool_calls
+        scored.usage, scored.latency_ms = answer.usage, reply.latency_ms if timed else None
+        scored.model_version, scored.answer_metadata = answer.model_version, answer.metadata
+    return scored
+
+
+def merge_repeats(scored: list[CaseResult], repeats: int) -> list[CaseResult]:
+    """One result for each case, from `repeats` neighbouring ones."""
+    if repeats == 1:
+        return scored
+    merged = []
+    for start in range(0, len(scored), repeats):
+        group = scored[start : start + repeats]
+        trials = [Trial(**{name: getattr(result, name) for name in Trial.__struct_fields__}) for result in group]
+        merged.append(msgspec.structs.replace(group[trials.index(worst(trials))], repeats=trials))
+    return merged
+
+
+def redact(results: list[CaseResult], redactor: Redactor) -> None:
+    """Hide credentials, after judging: a check for a leaked key has to see the key."""
+    for start in range(0, len(results), _BATCH):
+        batch = results[start : start + _BATCH]
+        for case, metadata in zip(batch, hide_named([case.metadata for case in batch]), strict=True):
+            case.metadata = metadata
+        for case in filter(redactor.suspects, batch) if redactor.suspects(batch) else ():
+            case.input, case.metadata = redactor.value(case.input), redactor.value(case.metadata)
+            if isinstance(case.evaluations, list):
+                case.expected = redactor.value(case.expected)
+            for trial in (case, *case.repeats):
+                _redact_trial(trial, redactor)
+
+
+def _redact_trial(trial: Trial, redactor: Redactor) -> None:
+    if trial.result:
+        trial.result.metadata = redactor.value(trial.result.metadata)
+    else:
+        for name in _FREE_TEXT:
+            setattr(trial, name, redactor.value(getattr(trial, name)))
+    for evaluation in trial.evaluations:
+        evaluation.reason = redactor.text(evaluation.reason)
+    if trial.error:
+        trial.error = CallError(trial.error.kind, redactor.text(trial.error.message))

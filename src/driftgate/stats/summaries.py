@@ -1,0 +1,21 @@
+"""Means and percentiles. Of nothing they are None, never 0."""
+
+import math
+from collections.abc import Collection, Sequence
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def mean(values: Collection[float]) -> float | None:
+    return ratio(math.fsum(values), len(values))
+
+
+def percentile(ordered: Sequence[float], percent: float) -> float | None:
+    """Linear interpolation at position `(n - 1) * percent / 100` of values already sorted."""
+    if not ordered:
+        return None
+    position = (len(ordered) - 1) * percent / 100
+    below, above = ordered[math.floor(position)], ordered[math.ceil(position)]
+    return below + (above - below) * (position % 1)
