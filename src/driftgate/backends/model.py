@@ -7,23 +7,23 @@ from typing import Any
 
 from driftgate.backends.base import Backend, Setting
 from driftgate.contracts.answers import Answer, Request
-from driftgate.contracts.backends import FromFile, OpenAISettings
 from driftgate.contracts.cases import fold
 from driftgate.contracts.endpoints import public_url
+from driftgate.contracts.models import FromFile, ModelSettings
 from driftgate.contracts.placeholders import compile_prompt, prompt_fault
 from driftgate.errors import InvalidInput, InvalidResponse
 from driftgate.files.json_text import BadJson, as_text, parse, preview, unfence
 from driftgate.files.text import read_text
-from driftgate.providers.chat import Completion, Message, NoLogprobs
+from driftgate.providers.chat import Completion, Message, NoLogprobs, open_chat
 
 _MAX_LOGPROB_LABELS = 20
 _DECORATION = " \n\t\"'`*.)"
 
 
-class ModelBackend(Backend[OpenAISettings]):
+class ModelBackend(Backend[ModelSettings]):
     retries_timeouts = True
 
-    def __init__(self, settings: OpenAISettings, setting: Setting) -> None:
+    def __init__(self, settings: ModelSettings, setting: Setting) -> None:
         super().__init__(settings, setting)
         self._templates: list[str] = []
         self._prompt = self._template(settings.prompt, needs_case=True)
@@ -39,18 +39,16 @@ class ModelBackend(Backend[OpenAISettings]):
         return None if source is None else compile_prompt(source)
 
     async def open(self) -> None:
-        from driftgate.providers.openai import OpenAIChat
-
-        self._chat = OpenAIChat(self.settings)
+        self._chat = open_chat(self.settings)
 
     async def close(self) -> None:
-        await self._chat.transport.close()
+        await self._chat.close()
 
     def details(self) -> dict[str, Any]:
-        return {"url": public_url(self._chat.transport.url)}
+        return {"url": public_url(self._chat.url)}
 
     def identity(self) -> list[Any]:
-        return [*super().identity(), self._templates, self._chat.transport.identity]
+        return [*super().identity(), self._templates, self._chat.identity]
 
     async def ask(self, request: Request) -> Answer:
         if self.decision is None:

@@ -7,6 +7,7 @@ from typing import Any
 from driftgate.backends.base import Backend, Setting
 from driftgate.contracts.backends import PythonSettings
 from driftgate.contracts.endpoints import BackendSettings
+from driftgate.contracts.models import MODEL_PROVIDERS
 
 RECORDED = BackendSettings(provider="recorded")
 _CLASSES = {
@@ -15,7 +16,7 @@ _CLASSES = {
     "http": ("http", "HttpBackend"),
     "python": ("python", "PythonBackend"),
     "command": ("command", "CommandBackend"),
-    "openai": ("model", "ModelBackend"),
+    **dict.fromkeys(MODEL_PROVIDERS, ("model", "ModelBackend")),
 }
 
 

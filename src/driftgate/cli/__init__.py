@@ -7,26 +7,21 @@ from typing import NoReturn
 
 import click
 
-from driftgate.cli import console, runs, setup
+from driftgate.cli import console, runs, setup, workspace
+from driftgate.cli.groups import driftgate, evaluators, replay
 from driftgate.errors import DriftgateError, describe
-from driftgate.version import __version__
 
-
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, "-V", "--version", message="driftgate %(version)s")
-def driftgate() -> None:
-    """Know what a change to your AI system breaks, before it ships.
-
-    Exit codes: 0 passed, 1 a gate failed, 2 could not evaluate, 130 interrupted.
-    """
-
-
-for command in (setup.init, setup.validate, runs.run, runs.test, runs.report, setup.schema):
+for command in (
+    setup.init,
+    setup.validate,
+    runs.run,
+    runs.test,
+    runs.report,
+    replay,
+    *workspace.COMMANDS,
+    evaluators,
+    setup.schema,
+):
     driftgate.add_command(command)
 
 

@@ -1,13 +1,14 @@
 """Settings of the built-in backends. Reading them starts no code and needs no credential."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from msgspec import UNSET, Meta, UnsetType
+from msgspec import Meta
 
 from driftgate.contracts.answers import check_distribution
 from driftgate.contracts.decisions import Decision
 from driftgate.contracts.endpoints import BackendSettings, Endpoint, Retrying, origin, read_by_provider, url_fault
-from driftgate.contracts.placeholders import body_faults, prompt_fault
+from driftgate.contracts.models import MODEL_PROVIDERS
+from driftgate.contracts.placeholders import body_faults
 from driftgate.contracts.settings import (
     Block,
     Faults,
@@ -20,7 +21,6 @@ from driftgate.contracts.settings import (
 from driftgate.errors import InvalidResponse, suggest
 
 MOCK_TOLERANCE = 0.001
-OPENAI_URL = "https://api.openai.com/v1"
 
 
 class MockRule(Settings, frozen=True):
@@ -120,47 +120,12 @@ class CommandSettings(LocalCode, frozen=True, kw_only=True):
     command: Annotated[list[str], Meta(min_length=1)]
 
 
-class FromFile(Settings, frozen=True):
-    file: Text
-
-
-class OpenAISettings(Endpoint, frozen=True, kw_only=True):
-    harmless = BackendSettings.harmless | {"api_key_env"}
-    model: Text
-    api_key_env: Text | UnsetType | None = UNSET
-    timeout_s: Annotated[float, Meta(gt=0, le=600)] = 120.0
-    max_retries: Annotated[int, Meta(ge=0, le=20)] = 6
-    prompt: str | FromFile | None = None
-    system_prompt: str | FromFile | None = None
-    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
-    top_p: Probability | None = None
-    seed: int | None = None
-    max_tokens: Annotated[int, Meta(ge=1)] | None = None
-    reasoning_effort: Text | None = None
-    response_format: dict[str, Any] | None = None
-    tools: list[dict[str, Any]] | None = None
-    extra_body: dict[str, Any] = {}
-    probabilities: Literal["auto", "logprobs", "stated"] = "auto"
-
-    def faults(self) -> Faults:
-        yield from super().faults()
-        for key in ("prompt", "system_prompt"):
-            if isinstance(text := getattr(self, key), str) and (
-                fault := prompt_fault(text, needs_case=key == "prompt")
-            ):
-                yield key, fault
-
-    def faults_for(self, decision: Decision | None) -> Faults:
-        if self.probabilities != "auto" and (decision is None or decision.answers == "label"):
-            yield "probabilities", "applies only to a decision that answers with probabilities"
-
-
 PROVIDERS: dict[str, type[BackendSettings]] = {
     "mock": MockSettings,
     "http": HttpSettings,
     "python": PythonSettings,
     "command": CommandSettings,
-    "openai": OpenAISettings,
+    **MODEL_PROVIDERS,
 }
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from driftgate.contracts.backends import OpenAISettings
+from driftgate.contracts.models import ModelSettings
 from driftgate.contracts.settings import Settings, Text
 
 
@@ -17,7 +17,7 @@ class FileSource(Settings, frozen=True):
     path: Text
 
 
-class ModelSource(OpenAISettings, frozen=True, kw_only=True):
+class ModelSource(ModelSettings, frozen=True, kw_only=True):
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = 0.0
     instructions: Text | None = None
 

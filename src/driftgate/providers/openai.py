@@ -7,13 +7,14 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from driftgate.contracts.backends import OPENAI_URL, OpenAISettings
+from driftgate.contracts.models import ModelSettings
 from driftgate.errors import BackendError, InvalidResponse
 from driftgate.files import json_text
-from driftgate.providers.chat import Completion, Message, NoLogprobs
+from driftgate.providers.chat import Completion, Message, NoLogprobs, Schema
 from driftgate.providers.statuses import MODEL_UNAVAILABLE, status_error
 from driftgate.providers.transport import Response, Transport, checked_url, credential, resolve_url
 
+OPENAI_URL = "https://api.openai.com/v1"
 _PATH = "/chat/completions"
 _MAX_TOP_LOGPROBS = 20
 
@@ -63,7 +64,7 @@ class _Reply(msgspec.Struct):
 
 
 class OpenAIChat:
-    def __init__(self, settings: OpenAISettings) -> None:
+    def __init__(self, settings: ModelSettings) -> None:
         from_sdk_variable = os.environ.get("OPENAI_BASE_URL")
         base = resolve_url(settings) or (checked_url("OPENAI_BASE_URL") if from_sdk_variable else OPENAI_URL)
         parts = urlsplit(base)
@@ -87,9 +88,20 @@ class OpenAIChat:
             "tools": settings.tools,
         }
         self._options = {key: value for key, value in options.items() if value is not None} | settings.extra_body
+        self.identity, self.url = self.transport.identity, self.transport.url
 
-    async def complete(self, messages: list[Message], *, logprobs: bool = False) -> Completion:
+    async def close(self) -> None:
+        await self.transport.close()
+
+    async def complete(
+        self, messages: list[Message], *, logprobs: bool = False, schema: Schema | None = None
+    ) -> Completion:
         body = self._options | {"messages": messages}
+        if schema:
+            body["response_format"] = {
+                "type": "json_schema",
+                "json_schema": {"name": "reply", "strict": True, "schema": schema},
+            }
         if logprobs:
             body = {"logprobs": True, "top_logprobs": _MAX_TOP_LOGPROBS} | body
         response = await self.transport.post(body)
