@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import HERE, Cost, model_server, side_by_side, verdict, workload
+from harness import HERE, Cost, measure, model_server, side_by_side, verdict, workload
 
 DRIFTGATE = Path(sys.executable).with_name("driftgate")
 
@@ -46,6 +46,27 @@ class Rows:
     def large(self) -> bool:
         workload("decisions", self._folder, 50_000, self._seed)
         return self._offline("test -o, 50,000 cases", ["test", "decguard.yaml", "-o", "r.json"], faster=5, memory=0.5)
+
+    def diff(self) -> bool:
+        """The same cases, on a model that has changed its mind about one label."""
+        workload("decisions", self._folder, 50_000, self._seed)
+        contract = self._folder / "decguard.yaml"
+        for name in ("before.json", "after.json"):
+            measure([self._decguard, "test", contract, "-o", name], self._folder)
+            contract.write_text(
+                contract.read_text().replace('"contains": "billing"', '"contains": "billing, ticket 1"')
+            )
+        arguments = ["diff", "before.json", "after.json", "-c", "decguard.yaml"]
+        return self._offline("diff of two reports of 50,000 cases", arguments, faster=6, memory=0.5)
+
+    def fuzz(self) -> bool:
+        workload("decisions", self._folder, 10_000, self._seed)
+        return self._offline("fuzz -o, 10,000 cases", ["fuzz", "decguard.yaml", "-o", "r.json"], faster=4, memory=0.5)
+
+    def check(self) -> bool:
+        workload("records", self._folder, 200_000, self._seed)
+        arguments = ["check", "decguard.yaml", "-d", "production.jsonl"]
+        return self._offline("check, 200,000 records", arguments, faster=10, memory=1 / 3)
 
     def _live(self, calls: int, in_flight: int, rounds: int) -> list[Cost]:
         with model_server("--latency-ms", "50") as url:

@@ -19,8 +19,6 @@ def pick(document, path):
 def test_recorded_commands(project, folder, cli):
     shutil.copytree(project, folder, dirs_exist_ok=True)
     for entry in json.loads((project / "expected.json").read_text("utf-8")):
-        if entry["args"][0] not in ("test", "validate", "report") or {"--all", "all.json"} & set(entry["args"]):
-            continue
         done = cli(*entry["args"])
         assert done.code == entry["exit"], (entry["args"], done.err)
         document = done.json if entry.get("expect") else None

@@ -1,5 +1,6 @@
 """What every backend offers the engine."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -51,6 +52,14 @@ class Backend(Generic[S]):
 
     def details(self) -> dict[str, Any]:
         """What the record says of this backend."""
+        return {}
+
+    def served(self, answers: Iterable[Answer]) -> dict[str, Any]:
+        """Further details, taken from a run's answers."""
+        return {}
+
+    def spellings(self) -> dict[str, str] | None:
+        """Its own name for each label that has one. None if it is never shown the labels."""
         return {}
 
     def identity(self) -> list[Any]:

@@ -1,7 +1,9 @@
 """A service over HTTP: DecGuard's protocol, or any JSON API through `body` and `response`."""
 
 import uuid
-from typing import Any
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -10,22 +12,33 @@ from driftgate.backends.base import Backend
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.backends import HttpSettings, ResponsePaths
 from driftgate.contracts.endpoints import public_url
-from driftgate.contracts.placeholders import fill_body, pick, values_of
+from driftgate.contracts.placeholders import fill_body, pick, placeholders_in, values_of
 from driftgate.errors import DriftgateError, InvalidResponse
 from driftgate.providers.statuses import UNAVAILABLE, status_error
 from driftgate.providers.transport import Response, Transport, credential, resolve_url
 from driftgate.runs.record import Health
 
+S = TypeVar("S", bound=HttpSettings)
 
-class HttpBackend(Backend[HttpSettings]):
+
+class HttpBackend(Backend[S]):
+    retried = UNAVAILABLE
+
     async def open(self) -> None:
         settings = self.settings
         url = resolve_url(settings) or ""
         if fault := settings.health_fault(url):
             raise DriftgateError(f"health_url {fault}")
         auth = {"Authorization": f"Bearer {credential(settings.bearer_token_env)}"} if settings.bearer_token_env else {}
-        self._their_labels = {ours: theirs for theirs, ours in settings.label_map.items()}
         self._transport = Transport(url, settings, auth)
+
+    @cached_property
+    def _their_labels(self) -> dict[str, str]:
+        return {ours: theirs for theirs, ours in self.settings.label_map.items()}
+
+    def spellings(self) -> dict[str, str] | None:
+        body = self.settings.body
+        return self._their_labels if body is None or "labels" in placeholders_in(body) else None
 
     async def close(self) -> None:
         await self._transport.close()
@@ -40,25 +53,39 @@ class HttpBackend(Backend[HttpSettings]):
     async def health(self) -> Health:
         if not self.settings.health_url:
             return await super().health()
-        return Health("ok", f"HTTP {_accepted(await self._transport.get(self.settings.health_url)).status}")
+        return Health("ok", f"HTTP {self._accepted(await self._transport.get(self.settings.health_url)).status}")
 
     async def ask(self, request: Request) -> Answer:
+        maps_labels = self._their_labels and not request.meanings
+        labels = [self._their_labels.get(label, label) for label in request.labels] if maps_labels else request.labels
+        answer = await self.exchange(request, labels)
+        if maps_labels:
+            answer.output = self._our_labels(answer.output)
+        return answer
+
+    async def post(self, body: Any) -> Response:
+        return self._accepted(await self._transport.post(body))
+
+    def _accepted(self, response: Response) -> Response:
+        if not response.ok:
+            # The body is never shown: services echo credentials in it.
+            raise status_error(response.status, response.headers, response.text, retried=self.retried)
+        return response
+
+    async def exchange(self, request: Request, labels: Sequence[str]) -> Answer:
         settings = self.settings
-        labels = [self._their_labels.get(label, label) for label in request.labels]
         if settings.body is None:
             body = wire.question(request, self.decision, self.model, labels)
         else:
             body = fill_body(
                 settings.body, values_of(request) | {"labels": labels, "conversation_id": str(uuid.uuid4())}
             )
-        response = _accepted(await self._transport.post(body))
-        if settings.response:
-            answer = _picked(response, settings.response)
-        else:
-            answer = wire.read_reply(response.json(), self.decision)
-        if settings.label_map:
-            answer.output = self._our_labels(answer.output)
-        return answer
+        response = await self.post(body)
+        return (
+            _picked(response, settings.response)
+            if settings.response
+            else wire.read_reply(response.json(), self.decision)
+        )
 
     def _our_labels(self, output: Any) -> Any:
         names = self.settings.label_map
@@ -68,13 +95,6 @@ class HttpBackend(Backend[HttpSettings]):
         if len(mapped) < len(output):
             raise InvalidResponse("two keys of the reply map to one label")
         return mapped
-
-
-def _accepted(response: Response) -> Response:
-    if not response.ok:
-        # The body is never shown: services echo credentials in it.
-        raise status_error(response.status, response.headers, response.text, retried=UNAVAILABLE)
-    return response
 
 
 def _picked(response: Response, paths: ResponsePaths) -> Answer:

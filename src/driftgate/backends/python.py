@@ -1,7 +1,8 @@
 """The user's own Python function, sync or async."""
 
+import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from driftgate.backends.local import LocalBackend
 from driftgate.backends.user_code import CodeExited, UserFunction, import_function
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.backends import PythonSettings
-from driftgate.errors import BackendError, InvalidResponse, describe
+from driftgate.errors import BackendError, DriftgateError, InvalidResponse, describe
 from driftgate.files.json_text import plain
 from driftgate.providers.statuses import MODEL_UNAVAILABLE, status_error
 
@@ -27,6 +28,11 @@ class PythonBackend(LocalBackend[PythonSettings]):
 
     async def open(self) -> None:
         self._call = UserFunction(self._function or import_function(self.settings.function, self.folders))
+        parameters = _parameters(self._call.function)
+        self._takes_labels = bool(self.decision) and "labels" in parameters and "labels" not in self.settings.kwargs
+
+    def spellings(self) -> dict[str, str] | None:
+        return {} if self._takes_labels else None
 
     def details(self) -> dict[str, Any]:
         return {"function": self.settings.function}
@@ -39,20 +45,32 @@ class PythonBackend(LocalBackend[PythonSettings]):
 
     async def ask(self, request: Request) -> Answer:
         given = request.case.input
-        try:
-            # A copy, so that the function cannot change the case.
-            value = await self._call(given if type(given) is str else plain(given), **self.settings.kwargs)
-        except BackendError:
-            raise
-        except Exception as error:
-            raise _as_backend_error(error) from error
-        fields = msgspec.structs.asdict(value) if isinstance(value, Answer) else {"output": value}
-        try:
-            if isinstance(fields["output"], bytes | bytearray):
-                raise TypeError("bytes are not text or JSON; decode them")
-            return wire.to_answer(plain(fields))
-        except (TypeError, RecursionError) as error:
-            raise InvalidResponse(f"the function's return value cannot be stored: {error}") from error
+        kwargs = self.settings.kwargs | ({"labels": list(request.labels)} if self._takes_labels else {})
+        # A copy, so that the function cannot change the case.
+        return await answer_from(self._call, given if type(given) is str else plain(given), **kwargs)
+
+
+def _parameters(function: Callable[..., Any]) -> Container[str]:
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:
+        return ()
+
+
+async def answer_from(call: UserFunction, /, *args: Any, **kwargs: Any) -> Answer:
+    try:
+        value = await call(*args, **kwargs)
+    except DriftgateError:
+        raise
+    except Exception as error:
+        raise _as_backend_error(error) from error
+    fields = msgspec.structs.asdict(value) if isinstance(value, Answer) else {"output": value}
+    try:
+        if isinstance(fields["output"], bytes | bytearray):
+            raise TypeError("bytes are not text or JSON; decode them")
+        return wire.to_answer(plain(fields))
+    except (TypeError, RecursionError) as error:
+        raise InvalidResponse(f"the function's return value cannot be stored: {error}") from error
 
 
 def _as_backend_error(error: Exception) -> BackendError:

@@ -14,6 +14,7 @@ _CLASSES = {
     "recorded": ("mock", "RecordedBackend"),
     "mock": ("mock", "MockBackend"),
     "http": ("http", "HttpBackend"),
+    "systemone": ("systemone", "SystemOneBackend"),
     "python": ("python", "PythonBackend"),
     "command": ("command", "CommandBackend"),
     **dict.fromkeys(MODEL_PROVIDERS, ("model", "ModelBackend")),
@@ -21,7 +22,7 @@ _CLASSES = {
 
 
 def build(settings: BackendSettings, setting: Setting) -> Backend[Any]:
-    module, name = _CLASSES[settings.provider]
+    module, name = _CLASSES.get(settings.provider, ("plugin", "PluginBackend"))
     backend: Backend[Any] = getattr(importlib.import_module(f"driftgate.backends.{module}"), name)(settings, setting)
     return backend
 

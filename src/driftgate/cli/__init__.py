@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import click
 
-from driftgate.cli import console, runs, setup, workspace
+from driftgate.cli import console, evidence, runs, setup, workspace
 from driftgate.cli.groups import driftgate, evaluators, replay
 from driftgate.errors import DriftgateError, describe
 
@@ -16,7 +16,10 @@ for command in (
     setup.validate,
     runs.run,
     runs.test,
+    runs.fuzz,
     runs.report,
+    evidence.diff,
+    evidence.check,
     replay,
     *workspace.COMMANDS,
     evaluators,

@@ -1,10 +1,11 @@
 """Options that several commands share, and showing a command's document as they ask."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from driftgate.cli import console
 
@@ -55,6 +56,17 @@ asking = together(
 )
 
 
+def refuse_given(names: Container[str], why: str) -> None:
+    """An option that would be ignored is a usage error."""
+    context = click.get_current_context()
+    for parameter in context.command.params:
+        if (
+            parameter.name in names
+            and context.get_parameter_source(parameter.name or "") == ParameterSource.COMMANDLINE
+        ):
+            raise click.UsageError(f"{parameter.opts[0]} {why}.")
+
+
 class Reporting:
     """The `reporting` options, taken out of a command's arguments."""
 
@@ -64,16 +76,21 @@ class Reporting:
         self.fail_on_warn: bool = arguments.pop("fail_on_warn")
         self.verbose: bool = arguments.pop("verbose")
 
+    @property
+    def needs_everything(self) -> bool:
+        return self.as_json or self.output is not None
+
     def check_output(self, inputs: Iterable[Path | None]) -> None:
         from driftgate.files.atomic import check_output
 
         if self.output:
             check_output(self.output, filter(None, inputs))
 
-    def deliver(self, document: Any, lines: Callable[[Any, bool], Iterable[str]]) -> int:
+    def deliver(self, document: Any) -> int:
         """Write and show a document that has a verdict, and return the exit code."""
         from driftgate.files.atomic import write_atomically
         from driftgate.files.json_stream import json_chunks
+        from driftgate.render.documents import terminal_lines
 
         if self.output:
             write_atomically(self.output, json_chunks(document))
@@ -81,5 +98,5 @@ class Reporting:
         if self.as_json:
             console.show_json(document)
         else:
-            console.show_lines(lines(document, self.verbose))
+            console.show_lines(terminal_lines(document, self.verbose))
         return int(document.exit_code or (self.fail_on_warn and document.status == "warn"))

@@ -39,7 +39,7 @@ def validate(contract: Path | None, dataset: Path | None, as_json: bool) -> None
     """
     from driftgate.project import job
     from driftgate.project.config import is_project_file, load_project
-    from driftgate.render.run import validation_lines
+    from driftgate.render.validation import validation_lines
 
     if contract and not is_project_file(contract):
         valid = [job.validate(contract, dataset=dataset)]

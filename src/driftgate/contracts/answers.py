@@ -1,26 +1,27 @@
 """What a backend is asked, and the one shape in which every backend answers."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from driftgate.contracts.cases import Case, Labels
+from driftgate.contracts.cases import Case, Labels, fold
 from driftgate.contracts.decisions import Decision
+from driftgate.contracts.distributions import check_distribution
 from driftgate.errors import InvalidResponse
-from driftgate.files.json_text import preview
-
-# Limits hold to within this, so that 0.8 - 0.7 counts as 0.1.
-SLACK = 1e-12
+from driftgate.files.json_text import as_text
 
 
 class Request(msgspec.Struct, gc=False):
-    """One call to make. `labels` are a decision's labels as they are presented; `repeat` counts from 0."""
+    """One call to make. `labels` are a decision's labels as they are presented; `repeat` counts from 0.
+
+    Where the labels are respelt, `meanings` has the contract's label for each, and they are sent as they are.
+    """
 
     case: Case
     labels: Sequence[str] = ()
     repeat: int = 0
+    meanings: Sequence[str] | None = None
 
 
 class Answer(msgspec.Struct, omit_defaults=True, gc=False):
@@ -59,30 +60,6 @@ class Reply(msgspec.Struct, omit_defaults=True, gc=False):
     attempts: int = 1
 
 
-def check_distribution(value: Any, labels: Sequence[str], tolerance: float) -> dict[str, float]:
-    """The probabilities in label order. They are never rescaled or clipped."""
-    if type(value) is not dict:
-        hint = "; for a classifier that gives only a label, set decision.answers to 'label'" * isinstance(value, str)
-        raise InvalidResponse(f"expected a probability for each label, got {preview(value)}{hint}")
-    ordered = {}
-    for label in labels:
-        probability = value.get(label)
-        if type(probability) is not float and type(probability) is not int:
-            break
-        if not 0 <= probability <= 2:
-            break
-        ordered[label] = probability + 0.0
-    if len(ordered) != len(labels) or len(value) != len(labels):
-        if value.keys() != set(labels):
-            raise InvalidResponse(f"expected the labels {preview(labels, 200)}, got {preview(list(value), 200)}")
-        label = labels[len(ordered)]
-        raise InvalidResponse(f"the probability of '{label}' is {preview(value[label])}, not a number from 0 to 1")
-    if abs((total := math.fsum(ordered.values())) - 1) > tolerance + SLACK:
-        hint = "; if they are rounded, raise evaluation.probability_tolerance" * (abs(total - 1) <= 0.1)
-        raise InvalidResponse(f"the probabilities sum to {total:.6g}, not to 1 within {tolerance:g}{hint}")
-    return ordered
-
-
 class AnswerCheck:
     """Decides whether an output is an answer at all, before it is kept or judged."""
 
@@ -97,6 +74,9 @@ class AnswerCheck:
             return output
         if self._labels is None:
             return check_distribution(output, request.labels, self._tolerance)
+        for shown, meaning in zip(request.labels, request.meanings or (), strict=False):
+            if fold(as_text(output)) == fold(shown):
+                return meaning
         try:
             return self._labels.find(output)
         except ValueError as error:

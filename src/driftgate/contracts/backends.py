@@ -4,11 +4,12 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from driftgate.contracts.answers import check_distribution
 from driftgate.contracts.decisions import Decision
-from driftgate.contracts.endpoints import BackendSettings, Endpoint, Retrying, origin, read_by_provider, url_fault
+from driftgate.contracts.distributions import check_distribution
+from driftgate.contracts.endpoints import BackendSettings, Endpoint, Retrying, origin, url_fault
 from driftgate.contracts.models import MODEL_PROVIDERS
 from driftgate.contracts.placeholders import body_faults
+from driftgate.contracts.plugins import BACKEND_PLUGINS, read_with_plugins
 from driftgate.contracts.settings import (
     Block,
     Faults,
@@ -106,6 +107,23 @@ class HttpSettings(Endpoint, frozen=True, kw_only=True):
             yield "label_map", "two names map to the same label"
 
 
+class SystemOneSettings(HttpSettings, frozen=True, kw_only=True):
+    model: Text
+    instructions: Text | None = None
+
+    def faults_for(self, decision: Decision | None) -> Faults:
+        yield from super().faults_for(decision)
+        if decision is None or decision.answers == "label":
+            yield "provider", "answers only decisions, and with probabilities"
+        elif not self.instructions and not decision.description:
+            yield "instructions", "missing; give the question here or as decision.description"
+        if self.label_map and decision and decision.type == "noul":
+            yield "label_map", "a noul question sends no labels to map"
+        for key in ("body", "response"):
+            if getattr(self, key) is not None:
+                yield key, "is for the `http` provider"
+
+
 class LocalCode(Retrying, frozen=True, kw_only=True):
     timeout_s: Annotated[float, Meta(gt=0, le=3600)] = 300.0
     depends_on: list[Text] = []
@@ -123,6 +141,7 @@ class CommandSettings(LocalCode, frozen=True, kw_only=True):
 PROVIDERS: dict[str, type[BackendSettings]] = {
     "mock": MockSettings,
     "http": HttpSettings,
+    "systemone": SystemOneSettings,
     "python": PythonSettings,
     "command": CommandSettings,
     **MODEL_PROVIDERS,
@@ -130,5 +149,6 @@ PROVIDERS: dict[str, type[BackendSettings]] = {
 
 
 def read_backend(block: Block, decision: Decision | None, reader: Reader) -> BackendSettings | None:
-    settings = read_by_provider(block, PROVIDERS, reader)
+    settings = read_with_plugins(block, PROVIDERS, BACKEND_PLUGINS, reader)
+    reader.notices += settings.notices() if settings else []
     return settings if settings and reader.check(block, settings.faults_for(decision)) else None

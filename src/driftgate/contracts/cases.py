@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 
 from driftgate.contracts.decisions import Decision
+from driftgate.contracts.distributions import check_distribution, select
 from driftgate.contracts.settings import BOOLEANS, normal_key
-from driftgate.errors import nearest, suggest
+from driftgate.errors import InvalidResponse, nearest, suggest
 from driftgate.files.json_text import BadJson, Spelled, as_text, parse, plain, preview
 
 
@@ -27,9 +28,11 @@ class Case(msgspec.Struct, gc=False):
     critical: bool = False
     tags: tuple[str, ...] = ()
     metadata: dict[str, Any] = {}
+    # Where `expected` was given as a probability for each label; `expected` is then the likeliest.
+    soft_label: dict[str, float] | None = None
 
 
-FIELDS = {name: name for name in Case.__struct_fields__} | {
+FIELDS = {name: name for name in Case.__struct_fields__ if name != "soft_label"} | {
     "case_id": "id",
     "expected_output": "expected",
     "actual_output": "output",
@@ -87,11 +90,12 @@ class CaseMaker:
         self.extra_columns: dict[str, None] = {}
         self._from_table = from_table
         self._layouts: dict[tuple[str, ...], list[tuple[str, str, str | None]]] = {}
-        self._is_text = decision is None
+        self.is_text = decision is None
+        self._labels = decision and Labels(decision)
         self._readers: dict[str, Callable[[Any], Any]] = {
             "id": _identifier,
             "input": self._input,
-            "expected": Labels(decision).find if decision else _value,
+            "expected": self._label if decision else _value,
             "output": self._structured if decision else _value,
             "context": self._context,
             "system_prompt": _text,
@@ -121,6 +125,8 @@ class CaseMaker:
                 faults.append((key, str(error)))
         if faults or "input" not in fields:
             raise BadCase(faults or [("input", "missing or empty; every case needs one")])
+        if self._labels and type(soft_label := fields.get("expected")) is dict:
+            fields |= {"expected": select(soft_label), "soft_label": soft_label}
         if "id" not in fields:
             fields["id"] = f"case-{position}"
         return Case(**fields)
@@ -160,10 +166,20 @@ class CaseMaker:
                 raise ValueError(f"starts like JSON but is not: {error}") from error
         return _value(value)
 
+    def _label(self, value: Any) -> str | dict[str, float]:
+        assert self._labels
+        if type(value) is dict or (self._from_table and value.startswith('{"')):
+            shares = {self._labels.find(label): share for label, share in self._structured(value).items()}
+            try:
+                return check_distribution(dict.fromkeys(self._labels.labels, 0) | shares, self._labels.labels, 0.02)
+            except InvalidResponse as error:
+                raise ValueError(str(error).partition("; ")[0]) from error
+        return self._labels.find(value)
+
     def _input(self, value: Any) -> Any:
         if type(value) is str:
             return value
-        if self._is_text and type(value) is dict:
+        if self.is_text and type(value) is dict:
             for key in _CHECKS_UNDER_INPUT.intersection(value):
                 raise ValueError(f"holds '{key}', which looks like a check; put checks in `evaluators`, beside `input`")
         return plain(value) if isinstance(value, dict | list) else as_text(value)
@@ -173,7 +189,7 @@ class CaseMaker:
         return documents if isinstance(documents, list) else [documents]
 
     def _evaluators(self, value: Any) -> Any:
-        if not self._is_text:
+        if not self.is_text:
             raise ValueError("a decision is judged by its label; remove `evaluators`")
         if not self._from_table:
             return value

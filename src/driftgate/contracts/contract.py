@@ -32,6 +32,7 @@ class EvaluationSettings(Settings, frozen=True):
     probability_tolerance: Annotated[float, Meta(gt=0, le=0.1)] = 0.001
     max_concurrency: Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)] = 4
     repeats: Annotated[int, Meta(ge=1, le=MAX_REPEATS)] = 1
+    gate_on: Literal["estimate", "bound"] = "estimate"
 
 
 class Terms(Settings, frozen=True):
@@ -73,6 +74,8 @@ class Terms(Settings, frozen=True):
         for name, settings in self.properties.enabled().items():
             if self.kind not in settings.kinds:
                 yield f"properties.{name}", f"applies to {' and '.join(settings.kinds)} decisions, not to {self.kind}"
+            elif settings.tolerances() and (lack := self._lacks_probabilities()):
+                yield f"properties.{name}", f"a tolerance {lack}; use max_flip_rate"
         if self.decision and (label_format := self.properties.label_format):
             for label in label_format.aliases.keys() - self.decision.all_labels:
                 yield (
@@ -95,8 +98,20 @@ class Terms(Settings, frozen=True):
 
     def _gate_faults(self) -> Faults:
         no_threshold = self.evaluation.confidence_threshold is None
-        for block in ("requirements", "warnings"):
-            for key in getattr(self, block).limits():
+        blocks: dict[str, gates.Limits | None] = {
+            "regression": self.regression,
+            "regression.warnings": self.regression.warnings,
+        }
+        for block, limits in (("requirements", self.requirements), ("warnings", self.warnings)):
+            blocks |= {block: limits, f"{block}.per_segment": limits.per_segment}
+            labels = self.decision.all_labels if self.decision else []
+            for label in limits.per_label.keys() - {*labels, *[gates.EVERY_LABEL] * bool(labels)}:
+                yield (
+                    f"{block}.per_label.{label}",
+                    f"no label; {suggest(label, labels)}" if labels else "needs a `decision` block",
+                )
+        for block, found in blocks.items():
+            for key in found.limits() if found else ():
                 if key in gates.DECISION_GATES and not self.decision:
                     yield f"{block}.{key}", "needs a `decision` block; text answers have min_pass_rate and min_score"
                 elif key in gates.TEXT_GATES and self.decision:

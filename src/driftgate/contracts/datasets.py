@@ -26,6 +26,11 @@ class Dataset(msgspec.Struct, frozen=True):
     # The row that each case came from, by id.
     positions: dict[str, int]
 
+    @classmethod
+    def empty(cls) -> "Dataset":
+        """For a job that is handed its inputs one at a time."""
+        return cls([], None, "", Block(None, Document("input", None), ()), {})
+
     def place_of(self, case: Case) -> Block:
         return self.rows.inner(None, self.positions[case.id])
 
@@ -74,5 +79,21 @@ def _fill(dataset: Dataset, maker: CaseMaker, reader: Reader) -> None:
             reader.refuse(rows.inner(None, index, "id"), f"'{case.id}' is also the id of case {first + 1}; change one")
     if maker.extra_columns:
         reader.notices.append(f"{rows.document.name}: kept as metadata: {', '.join(maker.extra_columns)}.")
+    if not maker.is_text:
+        reader.notices += _contradictions(dataset.cases)
     # The rows have become cases, and a large file should not stay in memory twice.
     rows.value = rows.document.value = None
+
+
+def _contradictions(cases: list[Case]) -> list[str]:
+    first: dict[str | bytes, Case] = {}
+    clashes = []
+    for case in cases:
+        if case.expected is not None:
+            other = first.setdefault(
+                case.input if type(case.input) is str else encode(case.input, sort_keys=True), case
+            )
+            if other.expected != case.expected:
+                clashes.append(f"{other.id} and {case.id}")
+    more = f", and {len(clashes) - 5:,} more" if len(clashes) > 5 else ""
+    return [f"The same input has different labels in: {'; '.join(clashes[:5])}{more}."] if clashes else []

@@ -46,6 +46,10 @@ class Route(Settings, frozen=True):
     when: Condition | None = None
     backend: Name | None = None
 
+    @property
+    def floor(self) -> float:
+        return self.when.confidence_gte if self.when else 0.0
+
     def faults(self) -> Faults:
         if (self.action == "fallback") != (self.backend is not None):
             yield "backend", "a 'fallback' route names a backend, and no other route does"
@@ -53,6 +57,9 @@ class Route(Settings, frozen=True):
 
 class Policy(Settings, frozen=True):
     routes: Annotated[list[Route], Meta(min_length=1)]
+
+    def route_for(self, confidence: float) -> tuple[int, Route]:
+        return next((index, route) for index, route in enumerate(self.routes) if confidence >= route.floor)
 
     def faults(self) -> Faults:
         for index, route in enumerate(self.routes):

@@ -11,6 +11,7 @@ from driftgate.contracts.decisions import Decision
 from driftgate.contracts.settings import Block, Faults, Reader, Settings, Text, normal_key
 from driftgate.errors import suggest
 from driftgate.files.json_text import as_text
+from driftgate.redaction import is_secret_name
 
 _SECRET_QUERY_KEYS = {"api_key", "apikey", "access_token", "token", "key", "signature", "auth", "password"}
 _SECRET_HEADERS = {"authorization", "proxy-authorization", "x-api-key", "api-key"}
@@ -23,6 +24,9 @@ class BackendSettings(Settings, frozen=True, kw_only=True):
     harmless: ClassVar[set[str]] = {"timeout_s", "max_retries", "retry_backoff_s", "health_url"}
     provider: str
     model: Text | None = None
+
+    def notices(self) -> list[str]:
+        return []
 
     def faults_for(self, decision: Decision | None) -> Faults:
         """What is wrong for this kind of contract."""
@@ -52,6 +56,13 @@ class Endpoint(Retrying, frozen=True, kw_only=True):
                     yield f"{block}.{name}", "is not a valid header"
                 elif block == "headers" and name.lower() in _SECRET_HEADERS:
                     yield f"{block}.{name}", "holds a credential; name its variable under `headers_from_env`"
+
+    def notices(self) -> list[str]:
+        return [
+            f"The header {name} looks like a credential; use `headers_from_env`."
+            for name in self.headers
+            if is_secret_name(name)
+        ]
 
 
 def url_fault(url: str) -> str | None:

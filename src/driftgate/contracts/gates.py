@@ -7,6 +7,13 @@ from msgspec import Meta
 from driftgate.contracts.settings import Count, Faults, Label, NonNegative, Probability, Settings, Text
 
 Brier = Annotated[float, Meta(ge=0, le=2)]
+SegmentSize = Annotated[int, Meta(ge=1)]
+EVERY_LABEL = "*"
+# Gates that hold however wrong the answers are.
+_OPERATIONAL_GATES = {
+    *("max_error_rate", "max_latency_p95_ms", "min_cases"),
+    *("max_error_rate_increase", "max_latency_p95_increase_ms", "max_newly_errored", "min_matched_share"),
+}
 
 
 class Limits(Settings, frozen=True):
@@ -15,8 +22,12 @@ class Limits(Settings, frozen=True):
         values = {key: getattr(self, key) for key in self.__struct_fields__ if key.startswith(("min_", "max_"))}
         return {key: value for key, value in values.items() if value is not None and key != "min_segment_size"}
 
+    @property
+    def looks_at_answers(self) -> bool:
+        return not self.limits().keys() <= _OPERATIONAL_GATES
 
-class Gates(Limits, frozen=True):
+
+class RunGates(Limits, frozen=True):
     min_accuracy: Probability | None = None
     min_macro_f1: Probability | None = None
     max_nll: NonNegative | None = None
@@ -31,12 +42,42 @@ class Gates(Limits, frozen=True):
     max_error_rate: Probability | None = None
     max_latency_p95_ms: NonNegative | None = None
     max_ordinal_mae: NonNegative | None = None
+    min_cases: Count | None = None
+
+
+class LabelGates(Limits, frozen=True):
+    min_precision: Probability | None = None
+    min_recall: Probability | None = None
+    min_f1: Probability | None = None
+
+
+class PerSegment(RunGates, frozen=True, kw_only=True):
+    by: Annotated[list[Text], Meta(min_length=1)]
+    min_segment_size: SegmentSize = 1
+
+    def faults(self) -> Faults:
+        if not self.limits():
+            yield "", "checks nothing; set a gate such as min_accuracy"
+
+
+class Gates(RunGates, frozen=True):
+    per_label: dict[str, LabelGates] = {}
+    per_segment: PerSegment | None = None
+
+    @property
+    def looks_at_answers(self) -> bool:
+        return super().looks_at_answers or bool(
+            self.per_label or (self.per_segment and self.per_segment.looks_at_answers)
+        )
 
 
 SELECTIVE_GATES = {"min_coverage", "max_abstention_rate", "min_selective_accuracy"}
 PROBABILITY_GATES = {"max_nll", "max_brier", "max_ece"} | SELECTIVE_GATES
-DECISION_GATES = {"min_accuracy", "min_macro_f1", "max_ordinal_mae"} | PROBABILITY_GATES
-TEXT_GATES = {"min_pass_rate", "min_score"}
+PROBABILITY_GATES |= {"max_ece_increase", "max_brier_increase", "max_nll_increase"}
+PROBABILITY_GATES |= {"max_mean_tv_distance", "max_mean_confidence_shift"}
+DECISION_GATES = {"min_accuracy", "min_macro_f1", "max_ordinal_mae", "max_accuracy_drop", "max_macro_f1_drop"}
+DECISION_GATES |= PROBABILITY_GATES
+TEXT_GATES = {"min_pass_rate", "min_score", "max_score_drop"}
 
 
 class RegressionGates(Limits, frozen=True):
@@ -51,13 +92,19 @@ class RegressionGates(Limits, frozen=True):
     max_error_rate_increase: Probability | None = None
     max_latency_p95_increase_ms: NonNegative | None = None
     max_segment_accuracy_drop: Probability | None = None
+    max_pass_rate_drop: Probability | None = None
+    max_score_drop: Probability | None = None
     max_broken_cases: Count | None = None
+    max_newly_errored: Count | None = None
+    min_matched_share: Probability | None = None
 
 
 class Regression(RegressionGates, frozen=True):
     warnings: RegressionGates = RegressionGates()
     segment_by: list[Text] = []
-    min_segment_size: Annotated[int, Meta(ge=1)] = 5
+    min_segment_size: SegmentSize = 5
+    alpha: Annotated[float, Meta(gt=0, le=0.5)] = 0.025
+    tolerance: Probability = 0.02
 
     def faults(self) -> Faults:
         for prefix, gates in (("", self), ("warnings.", self.warnings)):
@@ -74,6 +121,8 @@ class SegmentGates(Limits, frozen=True):
     min_threshold_coverage: Probability | None = None
     max_abstention_rate: Probability | None = None
     max_fallback_rate: Probability | None = None
+    max_label_tv_distance: Probability | None = None
+    min_records: Count | None = None
 
 
 class ProductionGates(SegmentGates, frozen=True):
@@ -88,6 +137,9 @@ class Production(Settings, frozen=True):
     warnings: ProductionGates = ProductionGates()
     segment_requirements: SegmentGates = SegmentGates()
     segment_warnings: SegmentGates = SegmentGates()
+    min_segment_size: SegmentSize = 1
+    max_invalid_records: Count = 0
+    any_selection: bool = False
 
     def faults(self) -> Faults:
         if len(set(self.segments)) < len(self.segments):

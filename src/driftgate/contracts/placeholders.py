@@ -37,12 +37,15 @@ def pick(value: Any, path: str) -> Any:
     return value
 
 
+def placeholders_in(body: Any) -> list[str]:
+    return [re.split(r"[.\[]", path)[0] for path in _PLACEHOLDER.findall(as_text(body))]
+
+
 def body_faults(body: Any) -> Faults:
-    paths = _PLACEHOLDER.findall(as_text(body))
-    for name in (re.split(r"[.\[]", path)[0] for path in paths):
+    for name in (names := placeholders_in(body)):
         if name not in NAMES:
             yield "body", f"unknown placeholder '{name}'; {suggest(name, NAMES)}"
-    if body is not None and not paths:
+    if body is not None and not names:
         yield "body", 'every case would send the same request; put "{{input}}" where the input goes'
 
 

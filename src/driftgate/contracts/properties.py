@@ -1,15 +1,17 @@
 """Settings of the metamorphic properties: changes to an input that should not change the answer."""
 
-from typing import Annotated, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from msgspec import Meta, field
 
-from driftgate.contracts.settings import Block, Faults, Label, NonNegative, Probability, Settings, Text
+from driftgate.contracts.settings import Count, Faults, Label, NonNegative, Probability, Settings, Text
 
 Samples = Annotated[int, Meta(ge=1, le=100)]
 FewSamples = Annotated[int, Meta(ge=1, le=20)]
 Fragments = Annotated[list[Text], Meta(min_length=1)]
 Style = Literal["upper", "lower", "capitalized", "lettered", "numbered", "quoted", "bracketed"]
+Relation = Literal["invariant", "swapped", "monotonic"]
+LetterCase = Literal["upper", "lower", "title"]
 TOLERANCES = ("max_tv_distance", "max_js_divergence", "max_abs_delta", "max_confidence_delta")
 
 
@@ -18,15 +20,26 @@ class Fuzz(Settings, frozen=True):
     text_field: Text | None = None
     minimize: bool = True
     max_minimize_calls: Annotated[int, Meta(ge=0, le=1000)] = 32
+    max_shrink_calls: Annotated[int, Meta(ge=0, le=1000)] = 100
+    max_shrunk_pairs: Count = 20
 
 
 class Property(Settings, frozen=True, kw_only=True):
     # The kinds of contract that the property applies to.
     kinds: ClassVar[tuple[str, ...]] = ("choice", "noul", "score", "text")
+    relation: ClassVar[Relation] = "invariant"
     enabled: bool = True
     level: Literal["requirement", "warning"] = "requirement"
     max_flip_rate: Probability | None = None
     max_violation_rate: Probability = 0.0
+    max_error_rate: Probability | None = None
+    min_coverage: Probability | None = None
+
+    def tolerances(self) -> list[tuple[str, float]]:
+        """The limits on one pair that are set, by the field of its comparison."""
+        fields = ("tv_distance", "js_divergence", "max_abs_delta", "confidence_delta")
+        limits = (getattr(self, key, None) for key in TOLERANCES)
+        return [(name, limit) for name, limit in zip(fields, limits, strict=True) if limit is not None]
 
 
 class Invariance(Property, frozen=True, kw_only=True):
@@ -36,7 +49,7 @@ class Invariance(Property, frozen=True, kw_only=True):
     max_confidence_delta: Probability | None = None
 
     def faults(self) -> Faults:
-        if self.enabled and all(getattr(self, key) is None for key in ("max_flip_rate", *TOLERANCES)):
+        if self.enabled and self.max_flip_rate is None and not self.tolerances():
             yield "", f"checks nothing; set max_flip_rate or one of {', '.join(TOLERANCES)}"
 
 
@@ -71,26 +84,39 @@ class Whitespace(Invariance, frozen=True, kw_only=True):
 
 class Paraphrase(Invariance, frozen=True, kw_only=True):
     samples: FewSamples = 1
-    source: Block | None = None
+    source: dict[str, Any] | None = None
 
 
 class Rewrite(Settings, frozen=True):
     find: Text
     replace: str
+    whole_word: bool = False
 
 
 class Inversion(Invariance, frozen=True, kw_only=True):
     kinds = ("noul",)
+    relation = "swapped"
     samples: FewSamples = 1
     rewrites: Annotated[list[Rewrite], Meta(min_length=1)]
 
 
 class Monotonic(Property, frozen=True, kw_only=True):
     kinds = ("score",)
+    relation = "monotonic"
     deltas: Annotated[list[Annotated[float, Meta(gt=0)]], Meta(min_length=1)] = field(default_factory=lambda: [1.0])
     field: Text
     direction: Literal["increasing", "decreasing"] = "increasing"
     max_level_decrease: NonNegative = 0.0
+
+
+class Typos(Invariance, frozen=True, kw_only=True):
+    samples: Samples = 2
+    edits: Annotated[int, Meta(ge=1, le=20)] = 2
+
+
+class Casing(Invariance, frozen=True, kw_only=True):
+    samples: Samples = 2
+    styles: Annotated[list[LetterCase], Meta(min_length=1)] = field(default_factory=lambda: list(get_args(LetterCase)))
 
 
 class Properties(Settings, frozen=True):
@@ -102,6 +128,8 @@ class Properties(Settings, frozen=True):
     paraphrase: Paraphrase | None = None
     inversion: Inversion | None = None
     monotonic: Monotonic | None = None
+    typos: Typos | None = None
+    casing: Casing | None = None
 
     def enabled(self) -> dict[str, Property]:
         configured = {name: getattr(self, name) for name in self.__struct_fields__}

@@ -48,7 +48,10 @@ def read_rows(location: Path, reader: Reader) -> tuple[Block, str]:
     else:
         file = read_text(path)
         reader.notices += file.notices
-        document, digest = _read_lines(file) if suffix in (".jsonl", ".ndjson") else Document.parse(file), file.digest
+        document, digest = (
+            read_json_lines(file) if suffix in (".jsonl", ".ndjson") else Document.parse(file),
+            file.digest,
+        )
     reader.problems += document.faults
     rows = Block(document.value, document, ())
     if isinstance(rows.value, dict) and [normal_key(key) for key in rows.value] == ["cases"]:
@@ -57,7 +60,7 @@ def read_rows(location: Path, reader: Reader) -> tuple[Block, str]:
     return rows, digest
 
 
-def _read_lines(file: TextFile) -> Document:
+def read_json_lines(file: TextFile) -> Document:
     rows, lines, faults = [], [], []
     # Only a newline ends a row: U+2028 and its kin are legal inside JSON strings.
     for number, line in enumerate(file.text.split("\n" if "\n" in file.text else "\r"), 1):

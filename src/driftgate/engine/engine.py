@@ -1,10 +1,10 @@
 """The one engine: requests in, replies out, in the same order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from driftgate.backends.base import Backend
-from driftgate.contracts.answers import Answer, AnswerCheck, CallError, Reply, Request
+from driftgate.contracts.answers import Answer, CallError, Reply, Request
 from driftgate.engine.calling import Caller
 from driftgate.engine.memory import Memory
 from driftgate.engine.pool import map_concurrently
@@ -16,7 +16,12 @@ from driftgate.runs.record import Calls, Health
 
 class Engine:
     def __init__(
-        self, backend: Backend[Any], check: AnswerCheck, concurrency: int, memory: Memory | None, watcher: Watcher
+        self,
+        backend: Backend[Any],
+        check: Callable[[Request, Any], Any],
+        concurrency: int,
+        memory: Memory | None,
+        watcher: Watcher,
     ) -> None:
         self.calls = Calls()
         self._backend = backend

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from driftgate.contracts.answers import SLACK
+from driftgate.contracts.distributions import SLACK
 from driftgate.files.json_text import preview
 
 

@@ -1,6 +1,8 @@
 """Writing a large document as JSON a piece at a time, so that its text never stands in memory whole."""
 
-from collections.abc import Iterator
+import weakref
+from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -12,6 +14,31 @@ _BATCH = 200
 
 class Large(msgspec.Struct):
     """A document, or a part of one, that may hold long lists."""
+
+
+class Spool(Collection[msgspec.Raw]):
+    """A list that is kept in a temporary file until it is written out."""
+
+    def __init__(self) -> None:
+        import tempfile
+
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._length = 0
+        weakref.finalize(self, self._file.close)
+
+    def extend(self, items: list[Any]) -> None:
+        self._file.write(msgspec.json.Encoder().encode_lines(items))
+        self._length += len(items)
+
+    def __iter__(self) -> Iterator[msgspec.Raw]:
+        self._file.seek(0)
+        return (msgspec.Raw(line[:-1]) for line in self._file)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __contains__(self, item: object) -> bool:
+        return any(item == stored for stored in self)
 
 
 def json_chunks(document: Any, *, pretty: bool = True) -> Iterator[bytes]:
@@ -32,11 +59,13 @@ def _chunks(value: Any, depth: int, pretty: bool) -> Iterator[bytes]:
             yield (b"," if index else b"[") + inner
             yield from _chunks(item, depth + 1, pretty)
         yield outer + b"]"
-    elif isinstance(value, list) and value:
-        for start in range(0, len(value), _BATCH):
-            yield b"," if start else b"["
-            yield _at_depth(value[start : start + _BATCH], depth, pretty)[1 : -len(outer) - 1]
-        yield outer + b"]"
+    elif isinstance(value, list | Spool):
+        items, opening = iter(value), b"["
+        while batch := list(islice(items, _BATCH)):
+            yield opening
+            yield _at_depth(batch, depth, pretty)[1 : -len(outer) - 1]
+            opening = b","
+        yield outer + b"]" if value else b"[]"
     else:
         yield _at_depth(value, depth, pretty)
 

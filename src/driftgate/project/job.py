@@ -12,12 +12,11 @@ from driftgate.contracts.backends import PROVIDERS, read_backend
 from driftgate.contracts.cases import Case
 from driftgate.contracts.contract import DEFAULT_BACKEND, Contract, ContractSource, read_contract
 from driftgate.contracts.datasets import Dataset, DatasetSource, read_dataset
-from driftgate.contracts.endpoints import read_by_provider
 from driftgate.contracts.gates import Gates
-from driftgate.contracts.paraphrasers import SOURCES
+from driftgate.contracts.plugins import BACKEND_PLUGINS, read_with_plugins
 from driftgate.contracts.rows import split_sheet
 from driftgate.contracts.settings import Block, Reader
-from driftgate.errors import DriftgateError
+from driftgate.errors import DriftgateError, suggest
 from driftgate.project.config import root_for
 from driftgate.project.judging import Checklist
 
@@ -65,7 +64,7 @@ class Validation(msgspec.Struct):
 
 
 class _Loader:
-    def __init__(self, source: ContractSource, dataset: DatasetSource | None, root: Path | None) -> None:
+    def __init__(self, source: ContractSource, dataset: DatasetSource | Dataset | None, root: Path | None) -> None:
         self.reader = Reader()
         contract = self.contract = read_contract(source, self.reader)
         self.root = root or root_for(contract.folder)
@@ -73,10 +72,21 @@ class _Loader:
         # What cases and backends must look like depends on the decision.
         if "decision" in contract.unread:
             for block in contract.backends.values():
-                read_by_provider(block, PROVIDERS, self.reader)
+                read_with_plugins(block, PROVIDERS, BACKEND_PLUGINS, self.reader)
             self.reader.finish()
-        self.dataset = read_dataset(contract, dataset, self.reader)
+        self.dataset = dataset if isinstance(dataset, Dataset) else read_dataset(contract, dataset, self.reader)
         self.checklist = Checklist(contract, self.dataset, self.setting.folders, self.reader)
+        self._check_segment_keys()
+
+    def _check_segment_keys(self) -> None:
+        for block in ("requirements", "warnings"):
+            if self.dataset and self.dataset.cases and (segments := getattr(self.contract.terms, block).per_segment):
+                known = {key for case in self.dataset.cases for key in case.metadata}
+                for key in set(segments.by) - known:
+                    advice = suggest(key, sorted(known)) if known else "they have none"
+                    self.reader.refuse(
+                        self.contract.root, f"no case has the metadata '{key}'; {advice}", f"{block}.per_segment.by"
+                    )
 
     def backend(self, block: Block | None) -> Backend[Any] | None:
         cases = self.dataset.cases if self.dataset else []
@@ -97,7 +107,7 @@ class _Loader:
 def load_job(
     source: ContractSource,
     *,
-    dataset: DatasetSource | None = None,
+    dataset: DatasetSource | Dataset | None = None,
     backend: BackendChoice = None,
     root: Path | None = None,
 ) -> Job:
@@ -133,8 +143,10 @@ def validate(source: ContractSource, *, dataset: DatasetSource | None = None, ro
     contract, terms, reader = loader.contract, loader.contract.terms, loader.reader
     blocks: dict[str, Block | None] = dict(contract.backends) or {DEFAULT_BACKEND: None}
     backends = {name: loader.backend(block) for name, block in blocks.items()}
-    if (paraphrase := terms.properties.paraphrase) and paraphrase.source:
-        read_by_provider(paraphrase.source, SOURCES, reader)
+    if "paraphrase" in terms.properties.enabled():
+        from driftgate.project.paraphrasing import build_paraphraser
+
+        build_paraphraser(contract, loader.setting, 0, reader)
     if not (loader.dataset or terms.decision or reader.problems):
         reader.refuse(contract.root, "missing; name a cases file, or list the cases under `cases`", "dataset")
     reader.finish()

@@ -22,11 +22,13 @@ class Checklist:
         self._folders = folders
         self._listed: list[Listed] = []
         self._checks: dict[int, Check] = {}
-        self._by_case: dict[str, list[Listed]] = {}
+        self._shared: list[Listed] = []
+        # By the encoded `evaluators` of a case.
+        self._own: dict[bytes, list[Listed]] = {}
         if contract.terms.decision:
             return
         problems_before = len(reader.problems)
-        shared = read_evaluators(contract.terms.evaluators, reader) if contract.terms.evaluators else []
+        shared = self._shared = read_evaluators(contract.terms.evaluators, reader) if contract.terms.evaluators else []
         self._listed += shared
         if dataset:
             self._assign(
@@ -39,8 +41,7 @@ class Checklist:
         return list(dict.fromkeys(listed.name for listed in self._listed))
 
     def _assign(self, dataset: Dataset, shared: list[Listed], reader: Reader, *, complete: bool) -> None:
-        known: dict[bytes, list[Listed]] = {}
-        unused = 0
+        known, unused = self._own, 0
         for case in dataset.cases:
             problems_before, checks = len(reader.problems), shared
             if case.evaluators is not None:
@@ -48,7 +49,6 @@ class Checklist:
                     known[key] = read_evaluators(dataset.place_of(case).inner(case.evaluators, "evaluators"), reader)
                     self._listed += known[key]
                 checks = shared + known[key]
-            self._by_case[case.id] = checks
             if not checks and complete and len(reader.problems) == problems_before:
                 reader.refuse(dataset.place_of(case), "nothing checks this case; give it or the contract `evaluators`")
             needing = next((listed for listed in checks if listed.settings.needs_expected), None)
@@ -75,7 +75,8 @@ class Checklist:
         reader.finish()
 
     def checks_for(self, case: Case) -> list[tuple[str, Check]]:
-        return [(listed.name, self._checks[id(listed)]) for listed in self._by_case[case.id]]
+        own = [] if case.evaluators is None else self._own[encode(case.evaluators)]
+        return [(listed.name, self._checks[id(listed)]) for listed in self._shared + own]
 
     def document(self, path: str) -> Any:
         document = Document.parse(read_text(self._folders[0] / path))

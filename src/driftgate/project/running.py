@@ -1,7 +1,6 @@
 """`run`: every contract of a project, and one verdict for all of them."""
 
 from pathlib import Path
-from typing import Any, Literal
 
 import msgspec
 
@@ -10,36 +9,13 @@ from driftgate.contracts.settings import Reader
 from driftgate.engine.watcher import Watcher
 from driftgate.errors import DriftgateError, suggest
 from driftgate.files.atomic import check_output
-from driftgate.files.json_stream import Large
 from driftgate.project.config import Project, load_project, root_for
 from driftgate.project.job import Job, load_job
 from driftgate.project.session import Options, Session
 from driftgate.project.testing import no_such_tags, run_test
 from driftgate.redaction import Redactor
-from driftgate.runs.checks import worst_status
-from driftgate.runs.record import RunRecord
-
-
-class ContractError(msgspec.Struct):
-    contract: str
-    error: str
-
-
-class ProjectRun(Large):
-    """A record for each contract that reached a verdict, and an error for each that did not."""
-
-    status: Literal["pass", "warn", "fail", "error"]
-    exit_code: int
-    runs: list[RunRecord]
-    errors: list[ContractError]
-    agents: list[Any] = []
-
-    @property
-    def passed(self) -> bool:
-        return self.exit_code == 0
-
-    def __bool__(self) -> bool:
-        return self.passed
+from driftgate.runs.project_record import ContractError, ProjectRun
+from driftgate.runs.record import stamp
 
 
 def select_contracts(reference: str | None, start: Path = Path()) -> Project:
@@ -72,13 +48,12 @@ async def run_project(project: Project, options: Options, watcher: Watcher, outp
             runs.append(await run_test(session))
         except DriftgateError as error:
             errors.append(ContractError(str(session.job.contract.path), Redactor().text(str(error))))
-    if errors:
-        return ProjectRun("error", 2, runs, errors)
     # Only now: resuming after a stop in a later contract must not pay for the earlier ones again.
-    for session in sessions:
+    for session in sessions if not errors else ():
         session.journal.discard()
-    status = worst_status(check for run in runs for check in run.checks)
-    return ProjectRun(status, int(status == "fail"), runs, errors)
+    outcome = ProjectRun(runs=runs, errors=errors)
+    outcome.conclude(outcome.verdict())
+    return stamp(outcome)
 
 
 def _load_all(project: Project) -> tuple[list[Job], list[ContractError]]:
@@ -97,6 +72,6 @@ def _load_all(project: Project) -> tuple[list[Job], list[ContractError]]:
 def _held_strictly(job: Job) -> Job:
     """In a project's verdict, a decision with no requirement on its answers must get every case right."""
     terms = job.contract.terms
-    if terms.decision and terms.requirements.limits().keys() <= {"max_error_rate", "max_latency_p95_ms"}:
+    if terms.decision and not terms.requirements.looks_at_answers:
         job.requirements = msgspec.structs.replace(terms.requirements, min_accuracy=1.0)
     return job

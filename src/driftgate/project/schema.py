@@ -7,7 +7,6 @@ import msgspec
 from driftgate.contracts.backends import PROVIDERS
 from driftgate.contracts.cases import Case
 from driftgate.contracts.contract import Terms
-from driftgate.contracts.paraphrasers import SOURCES
 from driftgate.evaluators.registry import EVALUATORS
 
 Schema = dict[str, Any]
@@ -18,10 +17,11 @@ def _ref(name: str) -> Schema:
 
 
 def _by_provider(kinds: dict[str, Any]) -> Schema:
+    # Any other name may be a plugin's.
     return {
         "type": "object",
         "required": ["provider"],
-        "properties": {"provider": {"enum": list(kinds)}},
+        "properties": {"provider": {"anyOf": [{"enum": list(kinds)}, {"type": "string"}]}},
         "allOf": [
             {"if": {"required": ["provider"], "properties": {"provider": {"const": name}}}, "then": _ref(kind.__name__)}
             for name, kind in kinds.items()
@@ -40,7 +40,7 @@ def _evaluators() -> Schema:
 
 
 def contract_schema() -> Schema:
-    kinds = [Terms, Case, *PROVIDERS.values(), *SOURCES.values(), *EVALUATORS.values()]
+    kinds = [Terms, Case, *PROVIDERS.values(), *EVALUATORS.values()]
     # Blocks whose type depends on their content are filled in below.
     _, definitions = msgspec.json.schema_components(kinds, schema_hook=lambda kind: {"$comment": "any value"})
     terms: Schema = definitions.pop("Terms")
@@ -48,8 +48,8 @@ def contract_schema() -> Schema:
     terms["properties"] |= {"backend": _ref("Backend"), "evaluators": _ref("Evaluators")}
     terms["properties"] |= {"cases": {"type": "array", "items": _ref("Case")}, "schema_version": {"enum": ["0.1", 0.1]}}
     terms["properties"]["backends"]["additionalProperties"] = _ref("Backend")
-    definitions["Paraphrase"]["properties"]["source"] = _by_provider(SOURCES)
     definitions["Decision"]["properties"]["levels"] = {"type": "array", "minItems": 2}
+    del definitions["Case"]["properties"]["soft_label"]
     definitions["Case"]["required"] = ["input"]
     definitions["Case"]["properties"] |= {"id": {"type": ["string", "integer"]}, "evaluators": _ref("Evaluators")}
     definitions["Case"]["properties"] |= {"context": {}, "tags": {"type": ["array", "string"]}}

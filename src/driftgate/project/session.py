@@ -2,14 +2,15 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
-from driftgate.contracts.answers import AnswerCheck
+from driftgate.backends.base import Backend
+from driftgate.contracts.answers import AnswerCheck, Request
 from driftgate.contracts.contract import MAX_CONCURRENCY, MAX_REPEATS, EvaluationSettings
 from driftgate.engine.engine import Engine
 from driftgate.engine.journal import Journal
@@ -20,8 +21,7 @@ from driftgate.files.json_text import encode
 from driftgate.project.config import load_dotenv
 from driftgate.project.job import Job
 from driftgate.project.state import State, new_run_id
-from driftgate.redaction import Redactor
-from driftgate.runs.record import BackendInfo, Health
+from driftgate.runs.record import Health
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -33,6 +33,14 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     resume: bool = False
     cache: bool = False
     healthcheck: bool = True
+    mode: Literal["test", "fuzz", "all"] = "test"
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
+    properties: tuple[str, ...] = ()
+    minimize: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.mode == "test" and (self.properties or self.seed is not None or self.minimize is not None):
+            raise DriftgateError("--seed, --property and --minimize are for fuzzing; add --all, or use `fuzz`")
 
     def applied_to(self, settings: EvaluationSettings) -> EvaluationSettings:
         concurrency, repeats = self.max_concurrency or settings.max_concurrency, self.repeats or settings.repeats
@@ -40,37 +48,37 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 class Session:
-    def __init__(self, job: Job, options: Options, watcher: Watcher) -> None:
+    def __init__(self, job: Job, options: Options, watcher: Watcher, *, stores: bool = True) -> None:
+        self._stores = stores
         self.job = job
         self.options = options
         self.watcher = watcher
         self.evaluation = options.applied_to(job.contract.terms.evaluation)
+        self.answer_check = AnswerCheck(job.contract.terms.decision, self.evaluation.probability_tolerance)
         self.run_id = new_run_id()
         self.state = State(job.root)
         self.can_store = False
         self.health: Health | None = None
         self.notices = list(job.notices)
         paths = [str(path.resolve()) for path in job.files]
-        slot = hashlib.sha256(encode([paths, job.contract.name, job.backend_name, sorted(options.tags)])).hexdigest()
+        slot = hashlib.sha256(
+            encode([paths, job.contract.name, job.backend_name, sorted(options.tags), options.mode])
+        ).hexdigest()
         self.journal = Journal(self.state.runs, slot[:12], self.run_id)
-
-    def backend_info(self) -> BackendInfo:
-        backend = self.job.backend
-        details = Redactor().value(backend.details())
-        return BackendInfo(
-            self.job.backend_name, backend.settings.provider, backend.model, backend.model_version, details
-        )
 
     @asynccontextmanager
     async def engine(self) -> AsyncIterator[Engine]:
         job = self.job
         load_dotenv(job.contract.folder, job.root, job.root.cwd())
-        job.checklist.load_code()
-        async with AsyncExitStack() as stack:
-            await job.backend.open()
-            stack.push_async_callback(job.backend.close)
-            check = AnswerCheck(job.contract.terms.decision, self.evaluation.probability_tolerance)
-            engine = Engine(job.backend, check, self.evaluation.max_concurrency, self._memory(stack), self.watcher)
+        async with AsyncExitStack() as self._stack:
+            self._stack.callback(self.journal.close)
+            self.can_store = self._stores and self.state.create()
+            if self._stores and not self.can_store:
+                self.notices.append(
+                    f"{self.state.folder} cannot be written, so this run is not stored, cached or resumable."
+                )
+            job.checklist.load_code()
+            engine = await self.open(job.backend, self.answer_check, cache=self.options.cache)
             if self.options.healthcheck:
                 self.health = await engine.health()
                 if self.health.status == "unhealthy":
@@ -88,22 +96,21 @@ class Session:
         if self.options.resume and not job.backend.free and not engine.calls.resumed:
             self.notices.append("There was no unfinished run with this backend, code and cases to resume.")
 
-    def _memory(self, stack: AsyncExitStack) -> Memory | None:
-        backend = self.job.backend
-        self.can_store = self.state.create()
-        if not self.can_store:
-            self.notices.append(
-                f"{self.state.folder} cannot be written, so this run is not stored, cached or resumable."
-            )
+    async def open(self, backend: Backend[Any], check: Callable[[Request, Any], Any], *, cache: bool) -> Engine:
+        """An engine for the backend under test or for one that helps, until the session ends."""
+        await backend.open()
+        self._stack.push_async_callback(backend.close)
+        return Engine(backend, check, self.evaluation.max_concurrency, self._memory(backend, cache), self.watcher)
+
+    def _memory(self, backend: Backend[Any], wants_cache: bool) -> Memory | None:
         if backend.free or not self.can_store:
             return None
         identity, cache = backend.identity(), None
-        if self.options.cache and backend.uncacheable:
+        if wants_cache and backend.uncacheable:
             self.notices.append(f"Nothing is cached: {backend.uncacheable}.")
-        elif self.options.cache:
+        elif wants_cache:
             from driftgate.engine.cache import Cache
 
             cache = Cache(self.state.cache)
-            stack.callback(cache.close)
-        stack.callback(self.journal.close)
+            self._stack.callback(cache.close)
         return Memory(identity, self.journal, cache, resume=self.options.resume)

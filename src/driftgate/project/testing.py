@@ -3,60 +3,67 @@
 import time
 from collections import Counter
 
-from driftgate.contracts.answers import Reply, Request
-from driftgate.engine.pool import map_concurrently
+from driftgate.contracts.answers import Request
 from driftgate.errors import DriftgateError, suggest
+from driftgate.project.examiner import Examiner
 from driftgate.project.provenance import git_position
 from driftgate.project.session import Session
 from driftgate.redaction import Redactor
 from driftgate.runs import scoring
 from driftgate.runs.gating import gate
 from driftgate.runs.record import (
-    FORMAT_VERSION,
-    BackendInfo,
-    ContractInfo,
     DatasetInfo,
     Provenance,
     RunRecord,
-    stored_gates,
+    stamp,
 )
 from driftgate.runs.results import CaseResult
-from driftgate.version import __version__
 
 
 async def run_test(session: Session) -> RunRecord:
     """The stored record. The session's journal is left for the caller to discard."""
     job, evaluation, started = session.job, session.evaluation, time.perf_counter()
-    terms, contract = job.contract.terms, ContractInfo.of(job.contract)
-    if not (cases := job.cases_tagged(session.options.tags)):
-        raise no_such_tags(session.options.tags, {tag for case in job.dataset.cases for tag in case.tags})
-    requests = [Request(case, contract.labels, repeat) for case in cases for repeat in range(evaluation.repeats)]
+    terms, options = job.contract.terms, session.options
+    if not (cases := job.cases_tagged(options.tags)):
+        raise no_such_tags(options.tags, {tag for case in job.dataset.cases for tag in case.tags})
+    fuzzer = None
+    if options.mode != "test":
+        from driftgate.project.fuzzing import Fuzzer
+
+        fuzzer = Fuzzer(job, options)
     async with session.engine() as engine:
-        replies = await engine.ask_all(requests, contract.name)
-        backend = session.backend_info()
-        results = await _score(session, list(zip(requests, replies, strict=True)), contract, backend)
-        del requests, replies
+        examiner = Examiner(session, engine)
+        if fuzzer:
+            await fuzzer.prepare(examiner)
+        labels, repeats = examiner.contract.labels, range(evaluation.repeats)
+        results = await examiner.examine_all(
+            [Request(case, labels, n) for case in cases for n in repeats], job.contract.name
+        )
         results = scoring.merge_repeats(results, evaluation.repeats)
-        scoring.redact(results, Redactor())
         _require_an_answer(results)
+        properties = await fuzzer.run(cases, results) if fuzzer else None
+    scoring.redact(results, redactor := Redactor())
+    scoring.redact_examples(properties.pairs if properties else [], redactor)
     commit, branch = git_position(job.contract.folder)
     duration_ms = round((time.perf_counter() - started) * 1000, 1)
     record = gate(
         RunRecord(
-            format_version=FORMAT_VERSION,
-            driftgate_version=__version__,
             run_id=session.run_id,
-            contract=contract,
+            mode=options.mode,
+            contract=examiner.contract,
             dataset=DatasetInfo(str(job.dataset.path) if job.dataset.path else None, job.dataset.digest),
-            backend=backend,
+            backend=examiner.backend,
             health=session.health,
-            provenance=Provenance(duration_ms, engine.calls, list(session.options.tags), commit, branch),
+            provenance=Provenance(duration_ms, engine.calls, list(options.tags), commit, branch),
             evaluation=evaluation,
-            requirements=stored_gates(job.requirements, terms.kind),
-            warnings=stored_gates(terms.warnings, terms.kind),
+            requirements=job.requirements,
+            warnings=terms.warnings,
+            policy=terms.policy,
             results=results,
+            properties=properties,
         )
     )
+    stamp(record)
     record.notices[:0] = session.notices
     if session.can_store:
         session.state.save(record)
@@ -68,24 +75,8 @@ def no_such_tags(wanted: tuple[str, ...], present: set[str]) -> DriftgateError:
     return DriftgateError(f"nothing was measured: no case is tagged {' or '.join(map(repr, wanted))}; {advice}")
 
 
-async def _score(
-    session: Session, answered: list[tuple[Request, Reply]], contract: ContractInfo, backend: BackendInfo
-) -> list[CaseResult]:
-    if contract.type != "text":
-        return [scoring.score_decision(request.case, reply, contract, backend) for request, reply in answered]
-
-    async def judge(pair: tuple[Request, Reply]) -> CaseResult:
-        case = pair[0].case
-        checks = session.job.checklist.checks_for(case)
-        return await scoring.score_text(case, pair[1], checks, timed=backend.provider != "recorded")
-
-    return await map_concurrently(judge, answered, session.evaluation.max_concurrency, session.watcher, "checking")
-
-
 def _require_an_answer(results: list[CaseResult]) -> None:
     if all(trial.error for case in results for trial in case.trials):
         ((commonest, count),) = Counter(str(case.error) for case in results).most_common(1)
-        share = "" if count == len(results) else f" ({count} of them)"
-        raise DriftgateError(
-            f"nothing was measured: every case errored ({len(results)} of {len(results)}). {commonest}{share}"
-        )
+        share = "" if count == len(results) else f" ({count} of {len(results)})"
+        raise DriftgateError(f"nothing was measured: every case errored. {Redactor().text(commonest)}{share}")

@@ -5,9 +5,11 @@ from typing import Any
 
 from driftgate.render.ansi import literal, paint
 from driftgate.runs.checks import Check
+from driftgate.runs.decision_metrics import Calibration
 from driftgate.stats.intervals import Estimate
 
 MAX_LISTED = 10
+_MAX_CHECKS = 30
 VALUE_WIDTH = 300
 
 
@@ -42,11 +44,43 @@ def with_interval(estimate: Estimate | None) -> str:
     return f"{estimate.value:.3f} {paint(spread, 'dim')}"
 
 
-def checks_section(checks: Sequence[Check]) -> Iterator[str]:
+def signed(value: float | None) -> str:
+    return figure(value) if value is None or round(value, 3) <= 0 else f"+{value:.3f}"
+
+
+def table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """The first column to the left, and the others to the right."""
+    cells = [[literal(cell, 40) for cell in line] for line in (titles, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for index, line in enumerate(cells if rows else ()):
+        text = "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])
+        yield "  " + (text.replace("::", ":\\:") if index else paint(text, "dim"))
+
+
+def calibration_row(fit: Calibration) -> str:
+    floor = paint(f" (chance alone gives {fit.noise_floor:.3f})", "dim") if fit.noise_floor else ""
+    return row("calibration", f"ECE {figure(fit.ece)}{floor}   Brier {figure(fit.brier)}   NLL {figure(fit.nll)}")
+
+
+def reliability_table(fit: Calibration) -> Iterator[str]:
+    rows = [
+        [f"{b.lower:.3g} to {b.upper:.3g}", f"{b.count:,}", figure(b.mean_confidence), figure(b.accuracy)]
+        for b in fit.reliability
+        if b.count
+    ]
+    if rows:
+        yield from heading("Reliability")
+        yield from table(["confidence", "answers", "claimed", "right"], rows)
+
+
+def checks_section(checks: Sequence[Check], verbose: bool = False) -> Iterator[str]:
     if checks:
-        yield from heading("Gates")
-        width = max(len(check.gate) for check in checks)
-        for check in checks:
+        shown = checks
+        if len(checks) > _MAX_CHECKS and not verbose:
+            shown = sorted(checks, key=lambda check: ("fail", "warn", "pass").index(check.status))[:_MAX_CHECKS]
+        yield from heading("Gates" + f" ({len(shown)} of {len(checks):,}; --verbose shows all)" * (shown is not checks))
+        width = max(len(check.gate) for check in shown)
+        for check in shown:
             default = paint(" (by default)", "dim") if check.implicit else ""
             yield f"  {badge(check.status)}  {literal(check.gate.ljust(width))}  {literal(check.message)}{default}"
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from driftgate.project.job import Validation
-from driftgate.project.running import ProjectRun
 from driftgate.render import parts
 from driftgate.render.ansi import literal, paint
 from driftgate.render.parts import badge, detail, figure, plural, row, with_interval
+from driftgate.runs.project_record import ProjectRun
 from driftgate.runs.record import RunRecord
 from driftgate.runs.results import CaseResult
+
+_MAX_LABELS_SHOWN = 8
 
 
 def run_lines(record: RunRecord, verbose: bool = False) -> Iterator[str]:
@@ -37,7 +38,47 @@ def _body(record: RunRecord, verbose: bool) -> Iterator[str]:
     yield ""
     yield from _figures(record)
     yield from _provenance(record)
-    yield from parts.checks_section(record.checks)
+    if record.mode != "fuzz":
+        yield from _tables(record, verbose)
+    yield from parts.checks_section(record.checks, verbose)
+    if record.mode != "fuzz":
+        yield from _cases(record, verbose)
+    if record.properties:
+        from driftgate.render.properties import properties_lines
+
+        yield from properties_lines(record.properties, record.results, verbose)
+    yield from parts.notices_section(record.notices)
+
+
+def _tables(record: RunRecord, verbose: bool) -> Iterator[str]:
+    metrics, labels = record.metrics, record.contract.labels
+    if (
+        (found := metrics.classification)
+        and found.n
+        and (verbose or (metrics.counts.failed and len(labels) <= _MAX_LABELS_SHOWN))
+    ):
+        yield from parts.heading("Expected (rows) and selected (columns)")
+        rows = [
+            [
+                label,
+                *(f"{found.confusion.get(label, {}).get(other, 0):,}" for other in labels),
+                *map(figure, (own.recall, own.precision)),
+            ]
+            for label, own in found.per_label.items()
+        ]
+        yield from parts.table(["", *labels, "recall", "precision"], rows)
+    gated = any(check.metric == "ece" and check.status != "pass" for check in record.checks)
+    if metrics.calibration and (verbose or gated or metrics.counts.failed):
+        yield from parts.reliability_table(metrics.calibration)
+    if metrics.routes:
+        yield from parts.heading("Policy")
+        rows = [
+            [f"{r.route_index}: {r.action}", f"{r.n:,}", figure(r.share), figure(r.accuracy)] for r in metrics.routes
+        ]
+        yield from parts.table(["route", "answers", "share", "accuracy"], rows)
+
+
+def _cases(record: RunRecord, verbose: bool) -> Iterator[str]:
     heading, shown = parts.listed(
         "Failures", [c for c in record.results if c.verdict in ("failed", "errored")], verbose
     )
@@ -48,15 +89,19 @@ def _body(record: RunRecord, verbose: bool) -> Iterator[str]:
         heading, shown = parts.listed("Passed", [case for case in record.results if case.verdict == "passed"], verbose)
         yield from heading
         yield from (f"  {badge('pass')}  {literal(case.case_id)}: {literal(case.output, 70)}" for case in shown)
-    yield from parts.notices_section(record.notices)
 
 
 def _tally(record: RunRecord) -> str:
-    counts = record.metrics.counts
+    counts, tallies = record.metrics.counts, []
     unlabeled = counts.total - counts.passed - counts.failed - counts.errored
     others = {"failed": counts.failed, "errored": counts.errored, "unlabeled": unlabeled}
     rest = "".join(f", {count:,} {what}" for what, count in others.items() if count)
-    return f"{counts.passed:,} of {plural(counts.total, 'case')} passed{rest}"
+    if record.mode != "fuzz":
+        tallies.append(f"{counts.passed:,} of {plural(counts.total, 'case')} passed{rest}")
+    if run := record.properties:
+        held = sum(not pair.violations and not pair.error for pair in run.pairs)
+        tallies.append(f"{held:,} of {plural(len(run.pairs), 'changed request')} held")
+    return "; ".join(tallies)
 
 
 def _figures(record: RunRecord) -> Iterator[str]:
@@ -73,7 +118,7 @@ def _figures(record: RunRecord) -> Iterator[str]:
         scored = f"{metrics.counts.succeeded:,} scored of {metrics.counts.total:,}"
         yield row("score", f"{with_interval(intervals.get('score'))}{f', {scored}' if metrics.counts.errored else ''}")
     if fit := metrics.calibration:
-        yield row("calibration", f"ECE {figure(fit.ece)}   Brier {figure(fit.brier)}   NLL {figure(fit.nll)}")
+        yield parts.calibration_row(fit)
     if selective := metrics.selective:
         yield row(
             "coverage", f"{with_interval(intervals.get('coverage'))} at confidence {selective.threshold:g} or more"
@@ -131,23 +176,3 @@ def _failure(case: CaseResult, width: int | None) -> Iterator[str]:
             else None
         )
         yield detail("why", chosen or "another label was chosen", width)
-
-
-def validation_lines(valid: Validation) -> Iterator[str]:
-    yield f"{paint('OK', 'pass')}  {literal(valid.path or valid.name)}"
-    labels = f": {', '.join(valid.labels)}" if valid.labels else ""
-    counted = (
-        f"{plural(valid.n_cases, 'case')}, {valid.n_labeled:,} with an expected answer" if valid.n_cases else "none"
-    )
-    facts = {
-        "contract": f"{valid.name} ({valid.type}){labels}",
-        "backends": ", ".join(f"{name}={provider}" for name, provider in valid.backends.items()),
-        "cases": f"{valid.dataset}: {counted}" if valid.dataset else counted,
-        "evaluators": ", ".join(valid.evaluators),
-        "requirements": ", ".join(f"{gate} {limit:g}" for gate, limit in valid.requirements.items()) or "the defaults",
-        "warnings": ", ".join(f"{gate} {limit:g}" for gate, limit in valid.warnings.items()),
-        "properties": ", ".join(valid.properties),
-        "hash": valid.hash,
-    }
-    yield from (row(title, literal(text)) for title, text in facts.items() if text)
-    yield from parts.notices_section(valid.notices)

@@ -1,38 +1,48 @@
 """From a record's stored answers and limits to its metrics, checks and status."""
 
+from collections.abc import Iterator
+
 import msgspec
 
 from driftgate.contracts.contract import Contract
+from driftgate.contracts.gates import EVERY_LABEL, Gates
 from driftgate.errors import DriftgateError
-from driftgate.runs.checks import Check, Figures, worst_status
+from driftgate.runs.checks import Check, Level, close_calls, worst_status
 from driftgate.runs.metrics import Measurement
-from driftgate.runs.record import ContractInfo, Failure, RunRecord, now, stored_gates
+from driftgate.runs.property_gates import PropertyVerdict, rejudged
+from driftgate.runs.record import ContractInfo, Failure, RunRecord, now
 from driftgate.runs.results import CaseResult
+from driftgate.runs.segments import partition
 
-_QUALITY_GATES = ("min_pass_rate", "min_score", "max_failed_cases")
+_QUALITY_GATES = {"min_pass_rate", "min_score", "max_failed_cases"}
 
 
-def gate(record: RunRecord) -> RunRecord:
+def gate(record: RunRecord, measured: Measurement | None = None) -> RunRecord:
     """A copy of the record with everything that follows from its answers worked out afresh."""
     results = record.results
-    measured = Measurement(results, record.contract.type, record.contract.labels, record.evaluation)
-    figures = Figures(measured.values, measured.intervals)
-    checks = [
-        *figures.check(record.requirements, "requirement"),
-        *figures.check(_implicit_limits(record), "requirement", implicit=True),
-        *figures.check(record.warnings, "warning"),
-    ]
+    measured = measured or Measurement(results, record.question)
     n_labeled = len([case for case in results if case.expected is not None])
     gated = msgspec.structs.replace(
         record,
         dataset=msgspec.structs.replace(record.dataset, n_cases=len(results), n_labeled=n_labeled),
         metrics=measured.metrics,
         intervals=measured.intervals,
-        checks=checks,
+        checks=[],
+        notices=[],
         failures=[_failure(case) for case in results if case.verdict in ("failed", "errored")],
     )
-    gated.conclude(worst_status(checks))
-    gated.notices = _notices(gated, checks)
+    if record.mode != "fuzz":
+        gated.checks += _checks(gated, measured, record.requirements, "requirement")
+        gated.checks += measured.check(_implicit_limits(record), "requirement", implicit=True)
+        gated.checks += _checks(gated, measured, record.warnings, "warning")
+        gated.notices += _notices(gated)
+    if record.properties:
+        verdict = PropertyVerdict(record.properties, results, on_bound=measured.on_bound)
+        gated.properties = msgspec.structs.replace(record.properties, summaries=verdict.summaries)
+        gated.checks += verdict.checks
+        gated.notices += verdict.notices
+    gated.notices += close_calls(gated.checks)
+    gated.conclude(worst_status(gated.checks))
     return gated
 
 
@@ -42,21 +52,22 @@ def regate(record: RunRecord, contract: Contract) -> RunRecord:
     require_same_question(record.contract, info, f"the report and {info.path or 'the contract'}")
     if info.evaluators_hash != record.contract.evaluators_hash:
         raise DriftgateError("the contract's evaluators differ from those of the report; run `test` again")
+    if record.mode == "fuzz" and not terms.properties.enabled():
+        raise DriftgateError("the contract enables no property, so nothing would be checked")
+    # The answers were accepted and asked for under the old values of these two.
+    tolerance = max(record.evaluation.probability_tolerance, terms.evaluation.probability_tolerance)
     return gate(
         msgspec.structs.replace(
             record,
             created_at=now(),
             contract=info,
-            # The answers were accepted and asked for under the old values of these two.
             evaluation=msgspec.structs.replace(
-                terms.evaluation,
-                probability_tolerance=max(
-                    record.evaluation.probability_tolerance, terms.evaluation.probability_tolerance
-                ),
-                repeats=record.evaluation.repeats,
+                terms.evaluation, probability_tolerance=tolerance, repeats=record.evaluation.repeats
             ),
-            requirements=stored_gates(terms.requirements, terms.kind),
-            warnings=stored_gates(terms.warnings, terms.kind),
+            requirements=terms.requirements,
+            warnings=terms.warnings,
+            policy=terms.policy,
+            properties=record.properties and rejudged(record.properties, terms.properties, record.results),
         )
     )
 
@@ -64,16 +75,36 @@ def regate(record: RunRecord, contract: Contract) -> RunRecord:
 def require_same_question(first: ContractInfo, second: ContractInfo, which: str) -> None:
     for field in ("name", "type", "labels"):
         if (one := getattr(first, field)) != (other := getattr(second, field)):
-            raise DriftgateError(
-                f"{which} are about different things: the {field} is {one!r} in one and {other!r} in the other"
-            )
+            raise DriftgateError(f"{which} do not match: the {field} is {one!r} in one and {other!r} in the other")
+
+
+def _checks(record: RunRecord, measured: Measurement, gates: Gates, level: Level) -> Iterator[Check]:
+    yield from measured.check(gates.limits(), level)
+    for label in record.contract.labels if gates.per_label else ():
+        limits = [gates.per_label[key].limits() for key in (EVERY_LABEL, label) if key in gates.per_label]
+        yield from measured.of_label(label).check(
+            {gate: limit for some in limits for gate, limit in some.items()}, level
+        )
+    if segments := gates.per_segment:
+        for key in segments.by:
+            groups = partition(((case.metadata, case) for case in record.results), key)
+            large = {value: members for value, members in groups.items() if len(members) >= segments.min_segment_size}
+            if len(large) < len(groups):
+                record.notices.append(
+                    f"{len(groups) - len(large)} of {len(groups)} segments by {key} are too small to gate."
+                )
+            # With no segment to look at, the gates are unmeasured rather than absent.
+            for value, members in (large or {"(none)": []}).items():
+                yield from Measurement(members, record.question, f"segment[{key}={value}].").check(
+                    segments.limits(), level
+                )
 
 
 def _implicit_limits(record: RunRecord) -> dict[str, float]:
     limits: dict[str, float] = {}
-    if record.contract.type == "text" and all(record.requirements.get(key) is None for key in _QUALITY_GATES):
+    if record.contract.type == "text" and _QUALITY_GATES.isdisjoint(record.requirements.limits()):
         limits["max_failed_cases"] = 0
-    if record.requirements.get("max_error_rate") is None:
+    if record.requirements.max_error_rate is None:
         limits["max_error_rate"] = 0
     if any(case.critical for case in record.results):
         limits["max_critical_failures"] = 0
@@ -82,27 +113,24 @@ def _implicit_limits(record: RunRecord) -> dict[str, float]:
 
 def _failure(case: CaseResult) -> Failure:
     selected, confidence = (case.result.selected, case.result.confidence) if case.result else (None, None)
-    kind, error = ("error", str(case.error)) if case.error else ("mismatch", None)
-    return Failure(case.case_id, kind, case.input, case.expected, selected, confidence, error)  # type: ignore[arg-type]
+    error = str(case.error) if case.error else None
+    return Failure(
+        case.case_id, "error" if error else "mismatch", case.input, case.expected, selected, confidence, error
+    )
 
 
-def _notices(record: RunRecord, checks: list[Check]) -> list[str]:
-    notices = []
+def _notices(record: RunRecord) -> Iterator[str]:
     metrics = record.metrics
-    operational = ("error_rate", "latency_p95_ms")
-    if all(check.metric in operational or check.level == "warning" for check in checks):
-        notices.append("No requirement looks at the answers, so wrong ones pass. Set requirements.min_accuracy.")
+    if metrics.classification and not record.requirements.looks_at_answers:
+        yield "No requirement looks at the answers, so wrong ones pass. Set requirements.min_accuracy."
     if metrics.classification and metrics.counts.errored and metrics.pass_rate is not None:
-        notices.append(f"With errors counted as wrong, accuracy is {metrics.pass_rate:.3f}.")
-    if any(check.implicit and check.gate == "max_error_rate" and check.status == "fail" for check in checks):
-        notices.append("Any error fails a run unless requirements.max_error_rate allows some.")
+        yield f"With errors counted as wrong, accuracy is {metrics.pass_rate:.3f}."
+    if metrics.counts.errored and record.requirements.max_error_rate is None:
+        yield "Any error fails a run unless requirements.max_error_rate allows some."
     if metrics.counts.unstable:
-        notices.append(f"{metrics.counts.unstable} of the cases got different verdicts on different repeats.")
-    for check in checks:
-        if check.interval and not check.implicit and max(0, check.interval[0]) < check.threshold < check.interval[1]:
-            low, high = check.interval
-            notices.append(
-                f"{check.gate} could go either way: with {check.n} cases the true {check.metric} may be anywhere "
-                f"from {low:.2f} to {high:.2f}. More cases would settle it."
-            )
-    return notices
+        yield f"{metrics.counts.unstable} of the cases got different verdicts on different repeats."
+    floor = metrics.calibration and metrics.calibration.noise_floor
+    if floor and any(
+        gates.max_ece is not None and gates.max_ece < floor for gates in (record.requirements, record.warnings)
+    ):
+        yield f"With so few cases, even a perfectly calibrated model shows an ECE of about {floor:.3f}, above max_ece."

@@ -5,16 +5,22 @@ Intervals count cases, since answers to one case are not independent.
 """
 
 import math
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import msgspec
 
 from driftgate.contracts.contract import EvaluationSettings
+from driftgate.contracts.decisions import Action, Policy
 from driftgate.evaluators.base import Evaluation
 from driftgate.runs import decision_metrics as decisions
+from driftgate.runs.checks import Figures
 from driftgate.runs.results import CaseResult, DecisionResult, Trial
-from driftgate.stats.intervals import Estimate, wilson
+from driftgate.stats.intervals import Estimate, of_mean, of_percentile
+from driftgate.stats.resampling import bootstrap
 from driftgate.stats.summaries import mean, percentile, ratio
 
 
@@ -50,6 +56,17 @@ class EvaluatorMetrics(msgspec.Struct):
     score: float | None
 
 
+class RouteMetrics(msgspec.Struct):
+    """What one route of the policy would take."""
+
+    route_index: int
+    action: Action
+    n: int
+    share: float | None
+    n_labeled: int
+    accuracy: float | None
+
+
 class Metrics(msgspec.Struct, kw_only=True):
     counts: Counts = msgspec.field(default_factory=Counts)
     classification: decisions.Classification | None = None
@@ -60,43 +77,57 @@ class Metrics(msgspec.Struct, kw_only=True):
     pass_rate: float | None = None
     score: float | None = None
     evaluators: dict[str, EvaluatorMetrics] = {}
+    routes: list[RouteMetrics] = []
     usage: dict[str, float] = {}
 
 
-class Measurement:
-    """`metrics` as they are stored; `values` and `intervals` by the names that gates use."""
+class Question(msgspec.Struct, frozen=True):
+    """What the answers are answers to. No labels means text."""
 
-    def __init__(
-        self, results: Sequence[CaseResult], kind: str, labels: Sequence[str], settings: EvaluationSettings
-    ) -> None:
+    labels: Sequence[str]
+    is_ordinal: bool
+    settings: EvaluationSettings
+    policy: Policy | None = None
+
+
+class Measurement(Figures):
+    """`metrics` as they are stored, and the same figures by the names that gates use."""
+
+    def __init__(self, results: Sequence[CaseResult], question: Question, prefix: str = "") -> None:
+        super().__init__(prefix, on_bound=question.settings.gate_on == "bound")
+        self._question = question
         self._repeats = len(results[0].trials) if results else 1
-        self.values: dict[str, float | None] = {}
-        self.intervals: dict[str, Estimate] = {}
-        answers = [(case, trial) for case in results for trial in case.repeats or (case,)]
-        trials = [trial for _, trial in answers]
-        self.metrics = Metrics(counts=self._counts(results, trials), latency=_latency(trials), usage=_usage(trials))
-        self.values["latency_p50_ms"] = self.metrics.latency.p50_ms
-        self.values["latency_p95_ms"] = self.metrics.latency.p95_ms
-        verdicts = Counter([trial.verdict for case, trial in answers if kind == "text" or case.expected is not None])
-        self.metrics.pass_rate = self._rate("pass_rate", ratio(verdicts["passed"], verdicts.total()), verdicts.total())
-        if kind == "text":
-            self._measure_text(answers)
+        trials: Sequence[Trial] = [trial for case in results for trial in case.repeats] or results
+        # The case of each trial.
+        cases = results if self._repeats == 1 else [case for case in results for _ in case.repeats]
+        self.metrics = Metrics(
+            counts=self._counts(results, trials), latency=self._latency(trials), usage=_usage(trials)
+        )
+        judged = [
+            t.verdict for case, t in zip(cases, trials, strict=True) if case.expected is not None or not question.labels
+        ]
+        self.metrics.pass_rate = self._rate("pass_rate", ratio(judged.count("passed"), len(judged)), len(judged))
+        if question.labels:
+            self._measure_decisions(cases, trials)
         else:
-            decided = [(trial.result, case.expected) for case, trial in answers if trial.result]
-            self._measure_decisions(decided, kind, labels, settings)
+            self._measure_text(list(zip(cases, trials, strict=True)))
 
-    def _rate(self, name: str, value: float | None, answers: int) -> float | None:
-        self.values[name] = value
-        if value is not None:
-            self.intervals[name] = wilson(value, math.ceil(answers / self._repeats))
-        return value
+    def _cases(self, answers: float) -> int:
+        return math.ceil(answers / self._repeats)
 
-    def _counts(self, results: Sequence[CaseResult], trials: list[Trial]) -> Counts:
+    def _rate(self, name: str, value: float | None, answers: float) -> float | None:
+        return self.add_rate(name, value, self._cases(answers))
+
+    def _mean(self, name: str, values: Sequence[float]) -> float | None:
+        return self.add(name, mean(values), partial(of_mean, values, self._cases(len(values)), 0))
+
+    def _counts(self, results: Sequence[CaseResult], trials: Sequence[Trial]) -> Counts:
         kinds = Counter([trial.error.kind for trial in trials if trial.error])
-        verdicts = Counter([case.verdict for case in results])
         troubled = [case for case in results if case.verdict != "passed"]
-        self.values["failed_cases"] = sum(case.failed_a_check for case in troubled)
-        self.values["critical_failures"] = sum(case.critical for case in troubled if case.verdict)
+        verdicts = Counter([case.verdict for case in troubled])
+        self.add("failed_cases", sum(case.failed_a_check for case in troubled))
+        self.add("critical_failures", sum(case.critical for case in troubled if case.verdict))
+        self.add("cases", len(results) - len(troubled) + verdicts["failed"])
         return Counts(
             total=len(results),
             succeeded=len(results) - verdicts["errored"],
@@ -104,10 +135,18 @@ class Measurement:
             labeled=len([case for case in results if case.expected is not None and not case.error]),
             errors_by_kind=dict(sorted(kinds.items())),
             error_rate=self._rate("error_rate", ratio(kinds.total(), len(trials)), len(trials)) or 0.0,
-            passed=verdicts["passed"],
+            passed=len(results) - len(troubled),
             failed=verdicts["failed"],
             unstable=sum(len({trial.verdict for trial in case.repeats}) > 1 for case in troubled if case.repeats),
         )
+
+    def _latency(self, trials: Sequence[Trial]) -> Latency:
+        timed = [trial.result.latency_ms if trial.result else trial.latency_ms for trial in trials]
+        ordered = sorted([latency for latency in timed if latency is not None])
+        p50, p90, p95, p99, most = (percentile(ordered, percent) for percent in (50, 90, 95, 99, 100))
+        self.add("latency_p50_ms", p50)
+        self.add("latency_p95_ms", p95, partial(of_percentile, ordered, 95))
+        return Latency(len(ordered), mean(ordered), p50, p90, p95, p99, most)
 
     def _measure_text(self, answers: list[tuple[CaseResult, Trial]]) -> None:
         scored = [(t.score, 1.0 if case.weight is None else case.weight) for case, t in answers if t.score is not None]
@@ -122,53 +161,79 @@ class Measurement:
         for name, evaluations in by_name.items():
             scores = [evaluation.score for evaluation in evaluations if evaluation.score is not None]
             rate = sum(evaluation.verdict == "passed" for evaluation in evaluations) / len(evaluations)
-            self._rate(f"{name}.pass_rate", rate, len(judged[name]) * self._repeats)
+            self.add_rate(f"{name}.pass_rate", rate, len(judged[name]))
             self.metrics.evaluators[name] = EvaluatorMetrics(len(evaluations), len(scores), rate, mean(scores))
 
-    def _measure_decisions(
-        self,
-        decided: list[tuple[DecisionResult, str | None]],
-        kind: str,
-        labels: Sequence[str],
-        settings: EvaluationSettings,
-    ) -> None:
-        labeled = [(result, expected) for result, expected in decided if expected is not None]
-        pairs = Counter([(expected, result.selected) for result, expected in labeled])
-        found = self.metrics.classification = decisions.classification(pairs, labels, ordinal=kind == "score")
+    def _measure_decisions(self, cases: Sequence[CaseResult], trials: Sequence[Trial]) -> None:
+        decided = [trial.result for trial in trials if trial.result]
+        labeled = [
+            (t.result, case) for case, t in zip(cases, trials, strict=True) if t.result and case.expected is not None
+        ]
+        pairs = self._pairs = Counter([(case.expected, result.selected) for result, case in labeled])
+        ordinal_mae = None
+        if self._question.is_ordinal:
+            position = {label: index for index, label in enumerate(self._question.labels)}
+            ordinal_mae = self._mean("ordinal_mae", [abs(position[a] - position[b]) for a, b in pairs.elements()])
+        found = self.metrics.classification = decisions.classification(pairs, self._question.labels, ordinal_mae)
         self._rate("accuracy", found.accuracy, found.n)
-        self.values |= {"macro_f1": found.macro_f1, "ordinal_mae": found.ordinal_mae}
-        if decided and decided[0][0].probabilities is None:
-            return
-        bins = settings.calibration_bins
-        graded = [(result.confidence or 0.0, result.selected == expected) for result, expected in labeled]
-        table = decisions.reliability(graded, bins)
-        brier = mean([decisions.brier_score(result.probabilities or {}, expected) for result, expected in labeled])
-        nll = mean([decisions.log_loss(result.probabilities or {}, expected) for result, expected in labeled])
-        ece = decisions.calibration_error(table)
-        self.metrics.calibration = decisions.Calibration(len(labeled), ece, brier, nll, bins, table)
-        self.values |= {"ece": ece, "brier": brier, "nll": nll}
+        self.add("macro_f1", found.macro_f1, partial(self._resampled, decisions.macro_f1))
+        if not decided or decided[0].probabilities is not None:
+            self._measure_probabilities(decided, labeled)
+
+    def _resampled(self, statistic: Any) -> Estimate | None:
+        return bootstrap({pair: count / self._repeats for pair, count in self._pairs.items()}, statistic)
+
+    def of_label(self, label: str) -> Figures:
+        """A label that was never expected has no recall, and one that was never selected no precision."""
+        figures = Figures(f"label[{label}].", on_bound=self.on_bound)
+        right = self._pairs[label, label]
+        for name, counts in zip(("recall", "precision"), decisions.totals(self._pairs), strict=True):
+            figures.add_rate(name, ratio(right, counts.get(label, 0)), self._cases(counts.get(label, 0)))
+        interval = partial(self._resampled, lambda pairs: decisions.f1_scores(pairs)[label])
+        figures.add("f1", decisions.f1_scores(self._pairs).get(label), interval)
+        return figures
+
+    def _measure_probabilities(
+        self, decided: list[DecisionResult], labeled: list[tuple[DecisionResult, CaseResult]]
+    ) -> None:
+        settings, policy = self._question.settings, self._question.policy
+        right = sorted([result.confidence or 0.0 for result, case in labeled if result.selected == case.expected])
+        wrong = sorted([result.confidence or 0.0 for result, case in labeled if result.selected != case.expected])
+        fit = decisions.Reliability(right, wrong, settings.calibration_bins)
+        odds = [result.probabilities or {} for result, _ in labeled]
+        truths = [case.soft_label or case.expected for _, case in labeled]
+        self.metrics.calibration = decisions.Calibration(
+            n=fit.n,
+            ece=self.add("ece", fit.ece, partial(fit.interval, self._cases(fit.n))),
+            brier=self._mean("brier", list(map(decisions.brier_score, odds, truths))),
+            nll=self._mean("nll", list(map(decisions.log_loss, odds, truths))),
+            bins=settings.calibration_bins,
+            reliability=fit.table,
+            noise_floor=fit.noise_floor,
+        )
+        every = sorted([result.confidence or 0.0 for result in decided])
+
+        def between(low: float, high: float) -> tuple[int, int, float | None]:
+            """Of confidences from `low` up to `high`: how many there are, how many are labeled, and their accuracy."""
+            n, hits, misses = (bisect_left(some, high) - bisect_left(some, low) for some in (every, right, wrong))
+            return n, hits + misses, ratio(hits, hits + misses)
+
         if (threshold := settings.confidence_threshold) is not None:
-            n = len(decided)
-            covered = [correct for confidence, correct in graded if confidence >= threshold]
-            coverage = ratio(len([result for result, _ in decided if (result.confidence or 0) >= threshold]), n)
+            covered, covered_labeled, accuracy = between(threshold, math.inf)
+            coverage = self._rate("coverage", ratio(covered, len(every)), len(every))
+            abstention = self._rate("abstention_rate", None if coverage is None else 1 - coverage, len(every))
+            self._rate("selective_accuracy", accuracy, covered_labeled)
             self.metrics.selective = decisions.Selective(
-                threshold=threshold,
-                n=n,
-                coverage=self._rate("coverage", coverage, n),
-                abstention_rate=self._rate("abstention_rate", None if coverage is None else 1 - coverage, n),
-                selective_accuracy=self._rate("selective_accuracy", ratio(sum(covered), len(covered)), len(covered)),
-                n_covered_labeled=len(covered),
+                threshold, len(every), coverage, abstention, accuracy, covered_labeled
             )
+        ceiling = math.inf
+        for index, route in enumerate(policy.routes if policy else ()):
+            n, n_labeled, accuracy = between(route.floor, ceiling)
+            self.metrics.routes.append(RouteMetrics(index, route.action, n, ratio(n, len(every)), n_labeled, accuracy))
+            ceiling = route.floor
 
 
-def _latency(trials: list[Trial]) -> Latency:
-    timed = [trial.result.latency_ms if trial.result else trial.latency_ms for trial in trials]
-    ordered = sorted([latency for latency in timed if latency is not None])
-    p50, p90, p95, p99, most = (percentile(ordered, percent) for percent in (50, 90, 95, 99, 100))
-    return Latency(len(ordered), mean(ordered), p50, p90, p95, p99, most)
-
-
-def _usage(trials: list[Trial]) -> dict[str, float]:
+def _usage(trials: Sequence[Trial]) -> dict[str, float]:
     totals: dict[str, float] = {}
     for usage in [trial.usage for trial in trials if trial.usage]:
         for key, amount in usage.items():

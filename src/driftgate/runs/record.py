@@ -1,17 +1,20 @@
 """The run record: DecGuard's report, widened to text answers, with a run id, provenance and intervals."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from driftgate.contracts import gates
 from driftgate.contracts.contract import Contract, EvaluationSettings, Kind
+from driftgate.contracts.decisions import Policy
+from driftgate.contracts.gates import Gates
 from driftgate.files.json_stream import Large
 from driftgate.runs.checks import Check, Status
-from driftgate.runs.metrics import Metrics
+from driftgate.runs.metrics import Metrics, Question
+from driftgate.runs.pairs import PropertyRun
 from driftgate.runs.results import CaseResult
 from driftgate.stats.intervals import Estimate
+from driftgate.version import __version__
 
 FORMAT_VERSION = 1
 # The DecGuard release whose documents ours extend.
@@ -97,7 +100,7 @@ class Verdicted(Large, kw_only=True):
     driftgate_version: str | None = None
     decguard_version: str = DECGUARD_VERSION
     created_at: str = msgspec.field(default_factory=now)
-    status: Status = "fail"
+    status: Status | Literal["error"] = "fail"
     exit_code: int = 1
     # Things worth knowing that do not change the verdict.
     notices: list[str] = []
@@ -105,10 +108,23 @@ class Verdicted(Large, kw_only=True):
     @property
     def passed(self) -> bool:
         """True unless a requirement failed."""
-        return self.status != "fail"
+        return self.exit_code == 0
 
-    def conclude(self, status: Status) -> None:
-        self.status, self.exit_code = status, int(status == "fail")
+    def __bool__(self) -> bool:
+        """`assert driftgate.test(...)` must not pass for a run that failed."""
+        return self.passed
+
+    def conclude(self, status: Status | Literal["error"]) -> None:
+        self.status, self.exit_code = status, {"fail": 1, "error": 2}.get(status, 0)
+
+
+Document = TypeVar("Document", bound=Verdicted)
+
+
+def stamp(document: Document) -> Document:
+    """Mark a document as written by this version."""
+    document.format_version, document.driftgate_version = FORMAT_VERSION, __version__
+    return document
 
 
 class RunRecord(Verdicted, kw_only=True):
@@ -123,25 +139,20 @@ class RunRecord(Verdicted, kw_only=True):
     health: Health | None
     provenance: Provenance = msgspec.field(default_factory=Provenance)
     evaluation: EvaluationSettings
-    requirements: dict[str, float | None]
-    warnings: dict[str, float | None]
+    requirements: Gates
+    warnings: Gates
+    policy: Policy | None = None
     metrics: Metrics = msgspec.field(default_factory=Metrics)
     intervals: dict[str, Estimate] = {}
     checks: list[Check] = []
     failures: list[Failure] = []
     results: list[CaseResult]
-    properties: None = None
+    properties: PropertyRun | None = None
+
+    @property
+    def question(self) -> Question:
+        return Question(self.contract.labels, self.contract.type == "score", self.evaluation, self.policy)
 
     def __repr__(self) -> str:
         failed = "".join(f"; {check.message}" for check in self.checks if check.status == "fail")
         return f"<RunRecord {self.contract.name}: {self.status}{failed}>"
-
-    def __bool__(self) -> bool:
-        """`assert driftgate.test(...)` must not pass for a run that failed."""
-        return self.passed
-
-
-def stored_gates(limits: gates.Gates, kind: Kind) -> dict[str, float | None]:
-    """Every gate of this kind of contract, set or not."""
-    others = gates.DECISION_GATES if kind == "text" else gates.TEXT_GATES
-    return {key: limit for key, limit in msgspec.structs.asdict(limits).items() if key not in others}

@@ -57,6 +57,18 @@ class CaseResult(Trial, omit_defaults=True, gc=False):
     weight: float | None = None
     critical: bool = False
     repeats: Sequence[Trial] = ()
+    soft_label: dict[str, float] | None = None
+
+    @property
+    def choice(self) -> str | None:
+        """What can flip: the selected label or, for text, the verdict. None after an error."""
+        return None if self.error else self.result.selected if self.result else self.verdict
+
+    @property
+    def pass_share(self) -> float:
+        if not self.repeats:
+            return 1.0 if self.verdict == "passed" else 0.0
+        return sum(trial.verdict == "passed" for trial in self.repeats) / len(self.repeats)
 
     @property
     def trials(self) -> Sequence[Trial]:
@@ -69,11 +81,6 @@ class CaseResult(Trial, omit_defaults=True, gc=False):
             self.verdict == "errored"
             and any(t.verdict == "failed" or any(e.verdict == "failed" for e in t.evaluations) for t in self.trials)
         )
-
-
-def select(probabilities: dict[str, float]) -> str:
-    """The likeliest label; of equals, the earliest."""
-    return max(probabilities, key=probabilities.__getitem__)
 
 
 def decision_verdict(result: DecisionResult | None, expected: str | None) -> Verdict | None:

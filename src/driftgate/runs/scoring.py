@@ -5,13 +5,15 @@ from typing import Any
 
 import msgspec
 
-from driftgate.contracts.answers import Answer, CallError, Reply
+from driftgate.contracts.answers import Answer, CallError, Reply, Request
 from driftgate.contracts.cases import Case
+from driftgate.contracts.distributions import select
 from driftgate.evaluators.base import Check, Subject
 from driftgate.evaluators.registry import evaluate
 from driftgate.redaction import Redactor, hide_named
+from driftgate.runs.pairs import Example
 from driftgate.runs.record import BackendInfo, ContractInfo
-from driftgate.runs.results import CaseResult, DecisionResult, Trial, decision_verdict, select, text_outcome, worst
+from driftgate.runs.results import CaseResult, DecisionResult, Trial, decision_verdict, text_outcome, worst
 
 _BATCH = 500
 _FREE_TEXT = ("output", "context", "tool_calls", "answer_metadata", "usage")
@@ -53,9 +55,13 @@ def _begin(case: Case, reply: Reply) -> CaseResult:
     )
 
 
-def score_decision(case: Case, reply: Reply, contract: ContractInfo, backend: BackendInfo) -> CaseResult:
-    scored = _begin(case, reply)
+def score_decision(request: Request, reply: Reply, contract: ContractInfo, backend: BackendInfo) -> CaseResult:
+    scored = _begin(case := request.case, reply)
+    scored.soft_label = case.soft_label
     if answer := reply.answer:
+        if request.labels is not contract.labels and type(answer.output) is dict:
+            by_meaning = dict(zip(request.meanings or request.labels, answer.output.values(), strict=True))
+            answer = msgspec.structs.replace(answer, output={label: by_meaning[label] for label in contract.labels})
         result = scored.result = decision_result(case.id, answer, reply.latency_ms, contract, backend)
         scored.output, scored.usage = result.selected, answer.usage
         scored.verdict = decision_verdict(result, case.expected)
@@ -79,6 +85,15 @@ async def score_text(case: Case, reply: Reply, checks: Sequence[tuple[str, Check
     return scored
 
 
+def as_trial(result: CaseResult) -> Trial:
+    return Trial(**{name: getattr(result, name) for name in Trial.__struct_fields__})
+
+
+def text_answer(result: CaseResult) -> Trial | None:
+    """What an example of a text contract stores of its answer."""
+    return None if result.result or result.error else as_trial(result)
+
+
 def merge_repeats(scored: list[CaseResult], repeats: int) -> list[CaseResult]:
     """One result for each case, from `repeats` neighbouring ones."""
     if repeats == 1:
@@ -86,7 +101,7 @@ def merge_repeats(scored: list[CaseResult], repeats: int) -> list[CaseResult]:
     merged = []
     for start in range(0, len(scored), repeats):
         group = scored[start : start + repeats]
-        trials = [Trial(**{name: getattr(result, name) for name in Trial.__struct_fields__}) for result in group]
+        trials = [as_trial(result) for result in group]
         merged.append(msgspec.structs.replace(group[trials.index(worst(trials))], repeats=trials))
     return merged
 
@@ -103,6 +118,28 @@ def redact(results: list[CaseResult], redactor: Redactor) -> None:
                 case.expected = redactor.value(case.expected)
             for trial in (case, *case.repeats):
                 _redact_trial(trial, redactor)
+
+
+def redact_examples(examples: Sequence[Example], redactor: Redactor) -> None:
+    for start in range(0, len(examples), _BATCH):
+        batch = examples[start : start + _BATCH]
+        for example in filter(redactor.suspects, batch) if redactor.suspects(batch) else ():
+            _redact_parts(example, redactor)
+
+
+def _redact_parts(example: Example, redactor: Redactor) -> None:
+    for name in example.__struct_fields__:
+        match part := getattr(example, name):
+            case Example():
+                _redact_parts(part, redactor)
+            case Trial():
+                _redact_trial(part, redactor)
+            case DecisionResult():
+                part.metadata = redactor.value(part.metadata)
+            case CallError():
+                setattr(example, name, CallError(part.kind, redactor.text(part.message)))
+            case _ if name in ("input", "original_input", "steps", "provenance"):
+                setattr(example, name, redactor.value(part))
 
 
 def _redact_trial(trial: Trial, redactor: Redactor) -> None:

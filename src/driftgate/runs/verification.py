@@ -6,23 +6,28 @@ from typing import Any
 
 import msgspec
 
-from driftgate.contracts.answers import check_distribution
+from driftgate.contracts.distributions import check_distribution, select
 from driftgate.errors import InvalidResponse
 from driftgate.files.json_text import preview
+from driftgate.runs.checks import Check, worst_status
 from driftgate.runs.gating import gate
-from driftgate.runs.record import RunRecord
-from driftgate.runs.results import CaseResult, DecisionResult, Trial, decision_verdict, select, text_outcome, worst
+from driftgate.runs.metrics import Measurement
+from driftgate.runs.pairs import ORIGINAL_ERROR, Example, PropertyRun
+from driftgate.runs.property_gates import rejudged
+from driftgate.runs.record import Document, RunRecord
+from driftgate.runs.results import CaseResult, DecisionResult, Trial, decision_verdict, text_outcome, worst
 
 # Wording is free, and DecGuard's reports lack what we added.
 _UNCOMPARED = {"message", "implicit", "n", "interval"}
-_ADDED = {"passed", "failed", "unstable", "pass_rate", "usage"}
+_ADDED = {"passed", "failed", "unstable", "pass_rate", "usage", "confusion", "noise_floor", "routes"}
+_ADDED |= {"label_mix", "label_tv_distance"}
 
 
 class Inconsistent(ValueError):
     pass
 
 
-def verified(record: RunRecord) -> RunRecord:
+def verified(record: RunRecord) -> tuple[RunRecord, Measurement]:
     """The record with its derived parts worked out again; `Inconsistent` if the stored ones differ."""
     if not record.results or len({case.case_id for case in record.results}) < len(record.results):
         raise Inconsistent("it has no results, or two with one id")
@@ -31,14 +36,75 @@ def verified(record: RunRecord) -> RunRecord:
             _verify_case(case, record)
         except (Inconsistent, InvalidResponse) as error:
             raise Inconsistent(f"case '{case.case_id}': {error}") from error
-    derived = gate(record)
-    skipped = _ADDED if record.format_version is None else set()
-    for part in ("dataset", "metrics", "checks", "failures", "status", "exit_code"):
-        ignored = skipped | _UNCOMPARED if part == "checks" else skipped
-        for difference in differences(getattr(record, part), getattr(derived, part), part, ignored):
-            raise Inconsistent(difference)
-    derived.notices = list(dict.fromkeys(record.notices + derived.notices))
+    if (record.mode == "test") != (record.properties is None):
+        raise Inconsistent(f"`properties` does not fit the mode '{record.mode}'")
+    measured = Measurement(record.results, record.question)
+    run = record.properties and _verified_pairs(record.properties, record)
+    derived = gate(msgspec.structs.replace(record, properties=run), measured)
+    if record.properties and derived.properties:
+        require_same(record.properties, derived.properties, ["summaries"], is_ours=True)
+    return settled(record, derived, ["dataset", "metrics", "failures"]), measured
+
+
+def settled(stored: Document, derived: Document, parts: list[str]) -> Document:
+    """The derived document, once these parts of it and its checks are found to be as stored."""
+    require_same(stored, derived, parts, is_ours=stored.format_version is not None)
+    # DecGuard fails a value that misses its limit by a rounding error. Such a file is sound, and gets our verdict.
+    checks: list[Check] = getattr(stored, "checks")  # noqa: B009
+    for check, ours in zip(checks, getattr(derived, "checks"), strict=False):  # noqa: B009
+        if stored.format_version is None and check.value != check.threshold and _close(check.value, check.threshold):
+            check.status = ours.status
+            stored.conclude(worst_status(checks))
+    require_same(stored, derived, ["checks", "status", "exit_code"], is_ours=True)
+    derived.notices = list(dict.fromkeys(stored.notices + derived.notices))
     return derived
+
+
+def require_same(stored: Any, derived: Any, parts: list[str], *, is_ours: bool) -> None:
+    for part in parts:
+        for difference in _differences(
+            getattr(stored, part), getattr(derived, part), part, set() if is_ours else _ADDED
+        ):
+            raise Inconsistent(difference)
+
+
+def _verified_pairs(run: PropertyRun, record: RunRecord) -> PropertyRun:
+    errored, enabled = {case.case_id: bool(case.error) for case in record.results}, run.config.enabled()
+    if len({pair.id for pair in run.pairs}) < len(run.pairs) or any(
+        skip.case_id not in errored for skip in run.skipped
+    ):
+        raise Inconsistent("two pairs have one id, or a skipped case is unknown")
+    for pair in run.pairs:
+        try:
+            if (
+                pair.id != f"{pair.property}/{pair.case_id}/{pair.sample}"
+                or pair.property not in enabled
+                or pair.case_id not in errored
+            ):
+                raise Inconsistent("its id, property and case do not fit")
+            if (pair.outcome is None) == (pair.error is None) or (errored[pair.case_id] and not pair.error):
+                raise Inconsistent("it must have an answer or an error, and an error if its case has one")
+            if pair.error and pair.error.kind == ORIGINAL_ERROR and not errored[pair.case_id]:
+                raise Inconsistent("its case did not error")
+            for example in filter(None, (pair, pair.reduced, pair.shrunk)):
+                if example.result:
+                    verify_result(example.result, pair.id, record)
+                elif example.answer:
+                    _verify_text(example.answer)
+        except (Inconsistent, InvalidResponse) as error:
+            raise Inconsistent(f"pair '{pair.id}': {error}") from error
+    derived = rejudged(run, run.config, record.results)
+    for stored, ours in zip(run.pairs, derived.pairs, strict=True):
+        for part in ("reduced", "shrunk", None):
+            one, other = (getattr(pair, part) if part else pair for pair in (stored, ours))
+            if one and not (other and _agree(one, other)):
+                raise Inconsistent(f"pair '{stored.id}': its comparison and violations do not follow from its answers")
+    return derived
+
+
+def _agree(stored: Example, derived: Example) -> bool:
+    same_comparison = not any(_differences(stored.comparison, derived.comparison, "", set()))
+    return same_comparison and len(stored.violations) == len(derived.violations)
 
 
 def _verify_case(case: CaseResult, record: RunRecord) -> None:
@@ -92,18 +158,18 @@ def _close(stored: Any, derived: Any) -> bool:
     )
 
 
-def differences(stored: Any, derived: Any, path: str, ignored: set[str]) -> Iterator[str]:
+def _differences(stored: Any, derived: Any, path: str, ignored: set[str]) -> Iterator[str]:
     if stored == derived:
         return
     if isinstance(stored, msgspec.Struct) and type(stored) is type(derived):
         for name in stored.__struct_fields__:
-            if name not in ignored:
-                yield from differences(getattr(stored, name), getattr(derived, name), f"{path}.{name}", ignored)
+            if name not in ignored and not (isinstance(stored, Check) and name in _UNCOMPARED):
+                yield from _differences(getattr(stored, name), getattr(derived, name), f"{path}.{name}", ignored)
     elif isinstance(stored, dict) and isinstance(derived, dict) and stored.keys() == derived.keys():
         for key, item in stored.items():
-            yield from differences(item, derived[key], f"{path}.{key}", ignored)
+            yield from _differences(item, derived[key], f"{path}.{key}", ignored)
     elif isinstance(stored, list) and isinstance(derived, list) and len(stored) == len(derived):
         for index, (left, right) in enumerate(zip(stored, derived, strict=True)):
-            yield from differences(left, right, f"{path}.{index}", ignored)
+            yield from _differences(left, right, f"{path}.{index}", ignored)
     elif not _close(stored, derived):
         yield f"{path} is {preview(stored)}, but its answers give {preview(derived)}"

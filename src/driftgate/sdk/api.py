@@ -6,7 +6,7 @@ import os
 from collections.abc import Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 import msgspec
 
@@ -16,17 +16,23 @@ from driftgate.engine.watcher import Watcher
 from driftgate.errors import DriftgateError
 from driftgate.files.atomic import write_atomically
 from driftgate.files.json_stream import json_chunks
-from driftgate.project import reports
+from driftgate.production.report import CheckReport
+from driftgate.project import replaying, reports
+from driftgate.project.checking import check_records
 from driftgate.project.job import BackendChoice, load_job
-from driftgate.project.running import ProjectRun, run_project, select_contracts
+from driftgate.project.running import run_project, select_contracts
 from driftgate.project.session import Options, Session
 from driftgate.project.testing import run_test
 from driftgate.redaction import Redactor
 from driftgate.render.ansi import unpainted
-from driftgate.render.run import project_lines, run_lines
-from driftgate.runs.record import RunRecord
+from driftgate.render.documents import terminal_lines
+from driftgate.runs.diff_record import Diff
+from driftgate.runs.project_record import ProjectRun
+from driftgate.runs.record import RunRecord, Verdicted
+from driftgate.runs.replay_record import Replay
 
 T = TypeVar("T")
+Location = str | os.PathLike[str]
 
 
 class RunOptions(TypedDict, total=False):
@@ -40,7 +46,14 @@ class RunOptions(TypedDict, total=False):
     healthcheck: bool
 
 
-class _Logged(Watcher):
+class FuzzOptions(RunOptions, total=False):
+    mode: Literal["test", "fuzz", "all"]
+    seed: int
+    properties: Sequence[str]
+    minimize: bool
+
+
+class Logged(Watcher):
     def say(self, message: str) -> None:
         logging.getLogger("driftgate").warning(Redactor().text(message))
 
@@ -69,10 +82,10 @@ async def test_async(
     *,
     backend: BackendChoice = None,
     dataset: DatasetSource | None = None,
-    **options: Unpack[RunOptions],
+    **options: Unpack[FuzzOptions],
 ) -> RunRecord:
     """As `test`, on the running event loop: for a backend whose clients belong to that loop."""
-    session = Session(load_job(contract, dataset=dataset, backend=backend), _options(options), _Logged())
+    session = Session(load_job(contract, dataset=dataset, backend=backend), _options(options), Logged())
     record = await run_test(session)
     session.journal.discard()
     return record
@@ -83,12 +96,12 @@ def test(
     *,
     backend: BackendChoice = None,
     dataset: DatasetSource | None = None,
-    **options: Unpack[RunOptions],
+    **options: Unpack[FuzzOptions],
 ) -> RunRecord:
     """Run one contract against its gates.
 
     `contract` is a path or a dict. `backend` is the name of one of its backends, or any function of the input.
-    `dataset` is a path or a list of cases.
+    `dataset` is a path or a list of cases. `mode="fuzz"` checks its properties instead, and `mode="all"` both.
 
         record = driftgate.test("contracts/support.yaml", backend=my_app.answer)
         assert record.passed, driftgate.summary(record)
@@ -101,24 +114,47 @@ for _function in (test, test_async):
     vars(_function)["__test__"] = False
 
 
-def run(
-    project: str | os.PathLike[str] = ".", *, contract: str | None = None, **options: Unpack[RunOptions]
-) -> ProjectRun:
+def run(project: Location = ".", *, contract: str | None = None, **options: Unpack[RunOptions]) -> ProjectRun:
     """Run the project that lies in or above a folder, or one contract of it."""
-    return _wait_for(run_project(select_contracts(contract, Path(project)), _options(options), _Logged()))
+    return _wait_for(run_project(select_contracts(contract, Path(project)), _options(options), Logged()))
 
 
-def load_report(report: str | os.PathLike[str], *, contract: ContractSource | None = None) -> RunRecord:
-    """A stored run, by file or id, verified. With `contract`, its gates are applied to the stored answers."""
+def load_report(report: Location, *, contract: ContractSource | None = None) -> Any:
+    """A stored document of any kind, by file or run id, verified. With `contract`, its gates are applied again."""
     return reports.load_report(reports.find_report(os.fspath(report)), contract)
 
 
-def save_report(report: RunRecord | ProjectRun, path: str | os.PathLike[str]) -> None:
+def save_report(report: Verdicted, path: Location) -> None:
     """Write a report as JSON, as `--output` does."""
     write_atomically(Path(path), json_chunks(report))
 
 
-def summary(report: RunRecord | ProjectRun, *, verbose: bool = False) -> str:
+def summary(report: Verdicted, *, verbose: bool = False) -> str:
     """The text that the command line shows for a report."""
-    lines = run_lines(report, verbose) if isinstance(report, RunRecord) else project_lines(report, verbose)
-    return unpainted("\n".join(lines))
+    return unpainted("\n".join(terminal_lines(report, verbose)))
+
+
+def diff(
+    baseline: RunRecord | Location,
+    candidate: RunRecord | Location,
+    *,
+    contract: ContractSource | None = None,
+    segment_by: Sequence[str] = (),
+) -> Diff:
+    """Compare two runs, given as records, files or run ids, under the contract's `regression` gates."""
+    old, new = (
+        run if isinstance(run, RunRecord) else reports.find_report(os.fspath(run)) for run in (baseline, candidate)
+    )
+    return reports.diff_reports(old, new, contract, segment_by)
+
+
+def check(contract: ContractSource, dataset: Location, *, baseline: Location | None = None) -> CheckReport:
+    """Hold a file of production records to the contract's `production` gates."""
+    return check_records(contract, Path(dataset), None if baseline is None else Path(baseline), keep_records=True)
+
+
+def replay(
+    report: Location, *, ids: Sequence[str] = (), contract: ContractSource | None = None, backend: BackendChoice = None
+) -> Replay:
+    """Send the property failures of a stored run again."""
+    return _wait_for(replaying.replay(reports.find_report(os.fspath(report)), list(ids), contract, backend, Logged()))

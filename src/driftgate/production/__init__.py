@@ -1,0 +1,1 @@
+"""Decisions that were made in production: their metrics, segments and drift."""

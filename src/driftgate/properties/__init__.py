@@ -1,0 +1,1 @@
+"""Metamorphic properties: making changed requests, and shrinking the ones that fail."""

@@ -1,0 +1,238 @@
+"""Comparing two runs of one contract, and applying the `regression` gates."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import msgspec
+
+from driftgate.contracts.contract import EvaluationSettings
+from driftgate.contracts.gates import Regression
+from driftgate.errors import DriftgateError
+from driftgate.runs.checks import Figures, close_calls, worst_status
+from driftgate.runs.diff_intervals import Matched, change_interval
+from driftgate.runs.diff_record import Change, Diff, DiffCounts, MetricChange, Segment, Shift, Side
+from driftgate.runs.gating import require_same_question
+from driftgate.runs.metrics import Measurement
+from driftgate.runs.paired import paired_test
+from driftgate.runs.pairing import pair_cases
+from driftgate.runs.record import RunRecord, stamp
+from driftgate.runs.results import CaseResult
+from driftgate.runs.segments import MISSING, partition
+from driftgate.stats.distances import jensen_shannon, total_variation
+from driftgate.stats.intervals import of_mean
+from driftgate.stats.summaries import mean, ratio
+
+# Each compared metric, the figure that gates its worsening, and whether higher is better.
+_METRICS = {
+    "accuracy": ("accuracy_drop", True),
+    "macro_f1": ("macro_f1_drop", True),
+    "ordinal_mae": ("ordinal_mae_increase", False),
+    "ece": ("ece_increase", False),
+    "brier": ("brier_increase", False),
+    "nll": ("nll_increase", False),
+    "coverage": ("coverage_drop", True),
+    "error_rate": ("error_rate_increase", False),
+    "latency_p50_ms": ("latency_p50_increase_ms", False),
+    "latency_p95_ms": ("latency_p95_increase_ms", False),
+    "pass_rate": ("pass_rate_drop", True),
+    "score": ("score_drop", True),
+}
+
+
+class Run(msgspec.Struct):
+    """One side of a diff. `measured` saves measuring all of its cases again."""
+
+    record: RunRecord
+    path: str | None = None
+    measured: Measurement | None = None
+
+    def side(self) -> Side:
+        record = self.record
+        return Side(
+            self.path,
+            record.created_at,
+            record.mode,
+            record.contract.hash,
+            record.dataset,
+            record.backend,
+            record.run_id,
+        )
+
+    def measure(self, cases: Sequence[CaseResult], settings: EvaluationSettings) -> Measurement:
+        if self.measured and len(cases) == len(self.record.results) and settings == self.record.evaluation:
+            return self.measured
+        return Measurement(cases, msgspec.structs.replace(self.record.question, settings=settings))
+
+
+def diff(baseline: Run, candidate: Run, gates: Regression, settings: EvaluationSettings | None = None) -> Diff:
+    old, new = baseline.record, candidate.record
+    require_same_question(old.contract, new.contract, "the two reports")
+    settings = settings or new.evaluation
+    matched = pair_cases(old.results, new.results)
+    compared = [pair for pair in matched if not pair[0].error and not pair[1].error]
+    if not compared:
+        cause = "no case was answered in both" if matched else "the reports have no case in common"
+        raise DriftgateError(f"nothing can be compared: {cause}")
+    figures = Figures(on_bound=settings.gate_on == "bound")
+    before = baseline.measure([was for was, _ in matched], settings)
+    after = candidate.measure([now for _, now in matched], settings)
+    changes = [_change(was, now) for was, now in matched if was.choice != now.choice]
+    judged = [
+        (was, now)
+        for was, now in matched
+        if (was.expected is not None and now.expected is not None) or not new.contract.labels
+    ]
+    old_ids, new_ids = {was.case_id for was, _ in matched}, {now.case_id for _, now in matched}
+    found = Diff(
+        contract=new.contract,
+        baseline=baseline.side(),
+        candidate=candidate.side(),
+        same_dataset=old.dataset.hash == new.dataset.hash,
+        evaluation=settings,
+        counts=(counts := _counts(old, new, matched, len(compared), changes)),
+        shift=_shift(compared, counts.answer_flips, figures),
+        metrics=_metrics(before, after, matched, settings, figures),
+        paired_test=paired_test(
+            [(was.pass_share, now.pass_share) for was, now in judged], gates.alpha, gates.tolerance
+        ),
+        segments=[segment for key in gates.segment_by for segment in _segments(matched, key, gates.min_segment_size)],
+        checks=[],
+        changes=changes,
+        added=[case.case_id for case in new.results if case.case_id not in new_ids],
+        removed=[case.case_id for case in old.results if case.case_id not in old_ids],
+        edited=[now.case_id for was, now in matched if was.input != now.input or was.expected != now.expected],
+    )
+    _apply_gates(found, gates, figures)
+    return stamp(found)
+
+
+def _unzip(pairs: Matched) -> tuple[list[CaseResult], list[CaseResult]]:
+    return [was for was, _ in pairs], [now for _, now in pairs]
+
+
+def _apply_gates(found: Diff, gates: Regression, figures: Figures) -> None:
+    counts, required = found.counts, gates.limits()
+    drops = [segment.accuracy_drop for segment in found.segments if segment.gated and segment.accuracy_drop is not None]
+    figures.add("segment_accuracy_drop", max(drops, default=None))
+    figures.add("broken_cases", counts.newly_wrong)
+    figures.add("newly_errored", counts.newly_errored)
+    figures.add("matched_share", counts.matched / counts.baseline_cases)
+    implicit = {} if "max_error_rate_increase" in required else {"max_error_rate_increase": 0}
+    if not gates.looks_at_answers and not found.contract.labels:
+        implicit["max_broken_cases"] = 0
+    found.checks = [
+        *figures.check(required, "requirement"),
+        *figures.check(implicit, "requirement", implicit=True),
+        *figures.check(gates.warnings.limits(), "warning"),
+    ]
+    found.intervals = figures.intervals
+    found.conclude(worst_status(found.checks))
+    found.notices = [*_notices(found, gates), *close_calls(found.checks)]
+
+
+def _change(was: CaseResult, now: CaseResult) -> Change:
+    old, new = was.result, now.result
+    distance = None
+    if old and new and old.probabilities and new.probabilities:
+        distance = total_variation(old.probabilities.values(), new.probabilities.values())
+    return Change(
+        now.case_id,
+        "newly_errored" if now.error else "recovered" if was.error else "flip",
+        now.input,
+        now.expected,
+        was.choice,
+        now.choice,
+        old.confidence if old and new else None,
+        new.confidence if new else None,
+        distance,
+        str(now.error) if now.error else None,
+        was.output,
+        now.output,
+    )
+
+
+def _counts(old: RunRecord, new: RunRecord, matched: Matched, compared: int, changes: list[Change]) -> DiffCounts:
+    kinds = Counter([change.kind for change in changes])
+    flips = [
+        (change, change.expected if new.contract.labels else "passed") for change in changes if change.kind == "flip"
+    ]
+    return DiffCounts(
+        baseline_cases=len(old.results),
+        candidate_cases=len(new.results),
+        matched=len(matched),
+        only_in_baseline=len(old.results) - len(matched),
+        only_in_candidate=len(new.results) - len(matched),
+        compared=compared,
+        answer_flips=len(flips),
+        newly_wrong=sum(change.baseline_selected == right for change, right in flips),
+        newly_correct=sum(change.candidate_selected == right for change, right in flips),
+        newly_errored=kinds["newly_errored"],
+        recovered=kinds["recovered"],
+        still_errored=len(matched) - compared - kinds["newly_errored"] - kinds["recovered"],
+    )
+
+
+def _shift(compared: Matched, flips: int, figures: Figures) -> Shift:
+    results = [(old, new) for was, now in compared if (old := was.result) and (new := now.result)]
+    odds = [(p, q) for old, new in results if (p := old.probabilities) and (q := new.probabilities)]
+    moved = [(p.values(), q.values()) for p, q in odds if p != q]
+    still = [0.0] * (len(odds) - len(moved))
+    tv = [total_variation(p, q) for p, q in moved] + still
+    deltas = [new.confidence - old.confidence for old, new in results if old.confidence and new.confidence]
+    sizes = list(map(abs, deltas))
+    return Shift(
+        answer_flip_rate=figures.add_rate("answer_flip_rate", flips / len(compared), len(compared)),
+        mean_tv_distance=figures.add("mean_tv_distance", mean(tv), partial(of_mean, tv, len(tv), 0)),
+        max_tv_distance=max(tv, default=None),
+        mean_js_divergence=mean([jensen_shannon(p, q) for p, q in moved] + still),
+        mean_confidence_delta=mean(deltas),
+        mean_abs_confidence_delta=figures.add(
+            "mean_abs_confidence_delta", mean(sizes), partial(of_mean, sizes, len(sizes), 0)
+        ),
+        max_abs_confidence_delta=max(sizes, default=None),
+    )
+
+
+def _metrics(
+    before: Measurement, after: Measurement, matched: Matched, settings: EvaluationSettings, figures: Figures
+) -> dict[str, MetricChange]:
+    changes = {}
+    for name, (worsening, higher_is_better) in _METRICS.items():
+        was, now = before.values.get(name), after.values.get(name)
+        delta = None if was is None or now is None else now - was
+        changes[name] = MetricChange(was, now, delta)
+        sign = -1 if higher_is_better else 1
+        interval = partial(change_interval, name, sign, matched, before, after, settings.calibration_bins)
+        figures.add(worsening, None if delta is None else sign * delta, interval)
+    return changes
+
+
+def _segments(matched: Matched, key: str, least: int) -> Iterator[Segment]:
+    for value, members in partition([(pair[1].metadata, pair) for pair in matched], key).items():
+        verdicts = (Counter([case.verdict for case in side]) for side in _unzip(members))
+        was, now = (ratio(count["passed"], count["passed"] + count["failed"]) for count in verdicts)
+        flips = [old.choice != new.choice for old, new in members if not old.error and not new.error]
+        drop = None if was is None or now is None else was - now
+        yield Segment(key, value, len(members), len(flips), was, now, drop, mean(flips), len(members) >= least)
+
+
+def _some(ids: list[str]) -> str:
+    return ", ".join(ids[:5]) + (f" and {len(ids) - 5:,} more" if len(ids) > 5 else "")
+
+
+def _notices(found: Diff, gates: Regression) -> Iterator[str]:
+    counts = found.counts
+    if found.contract.labels and not gates.looks_at_answers:
+        yield "No gate looks at the answers, so worse ones pass. Give --contract with `regression` gates."
+    if found.removed:
+        yield f"Only {counts.matched:,} of {counts.baseline_cases:,} cases are matched. Removed: {_some(found.removed)}."
+    if found.added:
+        yield f"Added since the baseline, and not compared: {_some(found.added)}."
+    if found.edited:
+        yield f"The input or expected answer changed for: {_some(found.edited)}."
+    if counts.newly_errored and counts.recovered:
+        yield f"{counts.recovered} recoveries offset {counts.newly_errored} new errors; max_newly_errored sees them."
+    for key in gates.segment_by:
+        if [segment.value for segment in found.segments if segment.key == key] == [MISSING]:
+            yield f"No case has the metadata key '{key}', so it divides nothing."

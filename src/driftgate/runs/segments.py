@@ -1,0 +1,22 @@
+"""Cases divided by a metadata key."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+MISSING = "(missing)"
+
+
+def segment_name(metadata: Mapping[str, Any], key: str) -> str:
+    value = metadata.get(key, MISSING)
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
+
+
+def partition(items: Iterable[tuple[Mapping[str, Any], T]], key: str) -> dict[str, list[T]]:
+    """The items by the value that their metadata has for `key`, in the order of those values."""
+    groups = defaultdict(list)
+    for metadata, item in items:
+        groups[segment_name(metadata, key)].append(item)
+    return dict(sorted(groups.items()))
