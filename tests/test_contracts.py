@@ -68,6 +68,7 @@ def test_yaml_as_people_write_it(write):
           other: {<<: *base, model: 4}
         evaluation: {probability_tolerance: 1e-4, max concurrency: 2.0}
         requirements:
+        warnings: {max_nll: .inf}
         properties: {whitespace: {enabled: no}}
         cases: [{input: {amount: 12.50}, expected: True}]
         """,

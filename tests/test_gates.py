@@ -148,3 +148,88 @@ def test_metrics_agree_with_scikit_learn_and_scipy(answers):
     assert fit.ece == pytest.approx(np.abs(gaps).sum() / len(cases))
     wilson = stats.binomtest(int((truth == chosen).sum()), len(cases)).proportion_ci(method="wilson")
     assert (record.intervals["accuracy"].low, record.intervals["accuracy"].high) == pytest.approx(wilson, abs=1e-9)
+
+
+def decided(rows, **contract):
+    cases = [
+        {"input": str(n), "output": {"a": a, "b": 1 - a}, "expected": label, "lang": lang}
+        for n, (a, label, lang) in enumerate(rows)
+    ]
+    return driftgate.test({"decision": DECISION, "cases": cases} | contract)
+
+
+ROWS = [(0.9, "a", "en")] * 8 + [(0.6, "b", "fr"), (0.3, "b", "fr")]
+
+
+def test_gates_for_each_label_and_segment_see_what_the_mean_hides():
+    per_label = {"*": {"min_recall": 0.9}, "a": {"min_precision": 0.8}}
+    record = decided(
+        ROWS,
+        requirements={
+            "min_accuracy": 0.9,
+            "per_label": per_label,
+            "per_segment": {"by": ["lang"], "min_accuracy": 0.9},
+        },
+    )
+    assert [gate for gate, status in statuses(record).items() if status == "fail"] == [
+        "label[b].min_recall",
+        "segment[lang=fr].min_accuracy",
+    ]
+    assert record.metrics.classification.confusion == {"a": {"a": 8}, "b": {"a": 1, "b": 1}}
+    assert driftgate.load_report(record.run_id).checks == record.checks
+    assert not decided(
+        ROWS, requirements={"per_segment": {"by": ["lang"], "min_segment_size": 50, "min_accuracy": 0}}
+    ).passed
+    with pytest.raises(driftgate.InvalidInput, match="did you mean 'lang'"):
+        decided(ROWS, requirements={"per_segment": {"by": ["lnag"], "min_accuracy": 0.9}})
+
+
+def test_each_route_of_the_policy_is_measured():
+    routes = [{"when": {"confidence_gte": 0.9}, "action": "accept"}, {"action": "abstain"}]
+    assert [(r.share, r.accuracy) for r in decided(ROWS, policy={"routes": routes}).metrics.routes] == [
+        (0.8, 1),
+        (0.2, 0.5),
+    ]
+
+
+def test_few_cases_are_said_to_be_few_and_can_be_refused():
+    gates = {
+        "min_accuracy": 0.8,
+        "min_macro_f1": 0.5,
+        "max_nll": 1,
+        "max_brier": 1,
+        "max_ece": 0.01,
+        "max_latency_p95_ms": 99,
+    }
+    record = decided(ROWS, requirements=gates)
+    assert all(check.n == 10 and check.interval[0] <= check.value <= check.interval[1] for check in record.checks)
+    assert all(
+        any(words in notice for notice in record.notices) for words in ("min_accuracy could go", "perfectly calibrated")
+    )
+    assert not decided(ROWS, requirements={"min_cases": 11}).passed
+    on_bound = {"requirements": {"min_accuracy": 0.8}, "evaluation": {"gate_on": "bound"}}
+    assert [decided(ROWS * times, **on_bound).passed for times in (1, 10)] == [False, True]
+
+
+@given(st.integers(1, 60), st.integers(51, 99))
+def test_the_noise_floor_and_the_mean_interval_agree_with_scipy(n, percent):
+    p, counts = percent / 100, np.arange(n + 1)
+    record = decided([(p, "a", "")] * n, requirements={"max_nll": 9})
+    assert record.metrics.calibration.noise_floor == pytest.approx(
+        stats.binom.pmf(counts, n, p) @ np.abs(counts / n - p)
+    )
+    losses = [-np.log(p)] * n + [-np.log(1 - p)]
+    _, high = stats.t.interval(0.95, n, np.mean(losses), stats.sem(losses))
+    assert decided([(p, "a", "")] * n + [(p, "b", "")], requirements={"max_nll": 9}).checks[0].interval[
+        1
+    ] == pytest.approx(high, rel=0.01)
+
+
+def test_soft_labels_and_contradictions():
+    cases = [
+        {"input": "x", "output": {"a": 0.7, "b": 0.3}, "expected": expected} for expected in ({"a": 0.7, "b": 0.3}, "b")
+    ]
+    first = driftgate.test({"decision": DECISION, "cases": cases[:1]})
+    assert (first.results[0].expected, first.metrics.calibration.brier) == ("a", 0)
+    assert driftgate.load_report(first.run_id).metrics.calibration.nll == pytest.approx(stats.entropy([0.7, 0.3]))
+    assert "different labels in: case-1 and case-2" in driftgate.test({"decision": DECISION, "cases": cases}).notices[0]

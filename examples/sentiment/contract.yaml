@@ -16,3 +16,9 @@ requirements:
   max_ece: 0.25
 warnings:
   min_selective_accuracy: 0.95
+properties:
+  irrelevant_context: {max_flip_rate: 0}
+  typos: {max_flip_rate: 0.05}
+  whitespace: {max_flip_rate: 0}
+fuzz:
+  max_shrunk_pairs: 10

@@ -1,5 +1,6 @@
 """Commands that weigh stored evidence: two reports, stored failures, production records."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ def diff(baseline: str, candidate: str, contract: Path | None, segment_by: tuple
     reporting = options.Reporting(arguments)
     old, new = find_report(baseline), find_report(candidate)
     reporting.check_output([old, new, contract])
+    # Two reports are millions of objects with no cycle among them, and no user code will run.
+    gc.disable()
     return reporting.deliver(diff_reports(old, new, contract, segment_by))
 
 

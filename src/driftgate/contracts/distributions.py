@@ -1,6 +1,5 @@
 """A probability for each label."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,25 +15,32 @@ def check_distribution(value: Any, labels: Sequence[str], tolerance: float) -> d
     if type(value) is not dict:
         hint = "; for a classifier that gives only a label, set decision.answers to 'label'" * isinstance(value, str)
         raise InvalidResponse(f"expected a probability for each label, got {preview(value)}{hint}")
-    ordered = {}
-    for label in labels:
-        probability = value.get(label)
-        if type(probability) is not float and type(probability) is not int:
-            break
-        if not 0 <= probability <= 2:
-            break
-        ordered[label] = probability + 0.0
-    if len(ordered) != len(labels) or len(value) != len(labels):
+    if [*value] != labels:
         if value.keys() != set(labels):
             raise InvalidResponse(f"expected the labels {preview(labels, 200)}, got {preview(list(value), 200)}")
-        label = labels[len(ordered)]
-        raise InvalidResponse(f"the probability of '{label}' is {preview(value[label])}, not a number from 0 to 1")
-    if abs((total := math.fsum(ordered.values())) - 1) > tolerance + SLACK:
+        value = {label: value[label] for label in labels}
+    total = 0.0
+    for probability in value.values():
+        if type(probability) is not float or not 0.0 <= probability <= 2.0:
+            return check_distribution(_as_floats(value), labels, tolerance)
+        total += probability
+    if not -SLACK - tolerance <= total - 1.0 <= tolerance + SLACK:
         hint = "; if they are rounded, raise evaluation.probability_tolerance" * (abs(total - 1) <= 0.1)
         raise InvalidResponse(f"the probabilities sum to {total:.6g}, not to 1 within {tolerance:g}{hint}")
-    return ordered
+    return value  # type: ignore[no-any-return]
+
+
+def _as_floats(probabilities: dict[str, Any]) -> dict[str, float]:
+    for label, probability in probabilities.items():
+        if type(probability) not in (int, float) or not 0 <= probability <= 2:
+            raise InvalidResponse(f"the probability of '{label}' is {preview(probability)}, not a number from 0 to 1")
+    return {label: float(probability) for label, probability in probabilities.items()}
 
 
 def select(probabilities: dict[str, float]) -> str:
     """The likeliest label; of equals, the earliest."""
-    return max(probabilities, key=probabilities.__getitem__)
+    best, highest = "", -1.0
+    for label, probability in probabilities.items():
+        if probability > highest:
+            best, highest = label, probability
+    return best

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -195,6 +196,8 @@ def _scalar(value: Any, info: Any) -> Any:
         case inspect.BoolType():
             return BOOLEANS[text.strip().casefold()]
     raw = value.value if isinstance(value, Spelled) else value
+    # JSON has no infinity, so "no limit" is stored as the largest number.
+    raw = sys.float_info.max if text.lower() == ".inf" else raw
     number = int(text) if re.fullmatch(r"[-+]?\d+", text) else float(raw)
     low, high = _bounds(info)
     if not math.isfinite(number) or not low <= number <= high or number == info.gt or number == info.lt:

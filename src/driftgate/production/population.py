@@ -12,7 +12,8 @@ from driftgate.files.json_text import parse
 from driftgate.production.records import Normaliser, Record, decode_record, record_from
 from driftgate.production.tally import Tally
 
-_BATCH = 5000
+# Small enough for a batch to stay in the processor's cache.
+_BATCH = 1000
 _MAX_FAULTS_KEPT = 1000
 # Values keep their JSON type, so that 1, 1.0, true and "1" are four segments. This is also their order.
 _TYPES = {kind: rank for rank, kind in enumerate((type(None), bool, float, int, str))}

@@ -77,7 +77,7 @@ class Normaliser:
         if record.probabilities is not None or self._needs_probabilities:
             odds = record.probabilities = check_distribution(record.probabilities, self._labels, self._tolerance)
             confidence = odds[selected]
-            if confidence < max(odds.values()) and not self._any_selection:
+            if confidence < 0.6 and confidence < max(odds.values()) and not self._any_selection:
                 raise ValueError(
                     f"selected '{selected}' is not the likeliest label; production.any_selection allows that"
                 )

@@ -161,7 +161,8 @@ def _chance_gap(row: Bin) -> float:
 def brier_score(probabilities: Mapping[str, float], truth: Truth) -> float:
     """The squared distance from the truth: 0 to 2, for two labels as well."""
     if isinstance(truth, str):
-        return abs(math.hypot(*probabilities.values()) ** 2 - 2 * probabilities[truth] + 1)
+        length = math.hypot(*probabilities.values())
+        return abs(length * length - 2.0 * probabilities[truth] + 1.0)
     return math.fsum((probabilities[label] - share) ** 2 for label, share in truth.items())
 
 

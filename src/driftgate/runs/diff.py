@@ -75,15 +75,16 @@ def diff(baseline: Run, candidate: Run, gates: Regression, settings: EvaluationS
         cause = "no case was answered in both" if matched else "the reports have no case in common"
         raise DriftgateError(f"nothing can be compared: {cause}")
     figures = Figures(on_bound=settings.gate_on == "bound")
-    before = baseline.measure([was for was, _ in matched], settings)
-    after = candidate.measure([now for _, now in matched], settings)
-    changes = [_change(was, now) for was, now in matched if was.choice != now.choice]
+    earlier, later = [was for was, _ in matched], [now for _, now in matched]
+    before, after = baseline.measure(earlier, settings), candidate.measure(later, settings)
+    different = [(was, now) for was, now in matched if was.verdict != now.verdict or was.output != now.output]
+    changes = [_change(was, now) for was, now in different if was.choice != now.choice]
     judged = [
         (was, now)
         for was, now in matched
         if (was.expected is not None and now.expected is not None) or not new.contract.labels
     ]
-    old_ids, new_ids = {was.case_id for was, _ in matched}, {now.case_id for _, now in matched}
+    flipped = {change.case_id for change in changes if change.kind == "flip"}
     found = Diff(
         contract=new.contract,
         baseline=baseline.side(),
@@ -96,19 +97,24 @@ def diff(baseline: Run, candidate: Run, gates: Regression, settings: EvaluationS
         paired_test=paired_test(
             [(was.pass_share, now.pass_share) for was, now in judged], gates.alpha, gates.tolerance
         ),
-        segments=[segment for key in gates.segment_by for segment in _segments(matched, key, gates.min_segment_size)],
+        segments=[
+            segment for key in gates.segment_by for segment in _segments(matched, flipped, key, gates.min_segment_size)
+        ],
         checks=[],
         changes=changes,
-        added=[case.case_id for case in new.results if case.case_id not in new_ids],
-        removed=[case.case_id for case in old.results if case.case_id not in old_ids],
+        added=_unmatched(new.results, later),
+        removed=_unmatched(old.results, earlier),
         edited=[now.case_id for was, now in matched if was.input != now.input or was.expected != now.expected],
     )
     _apply_gates(found, gates, figures)
     return stamp(found)
 
 
-def _unzip(pairs: Matched) -> tuple[list[CaseResult], list[CaseResult]]:
-    return [was for was, _ in pairs], [now for _, now in pairs]
+def _unmatched(cases: list[CaseResult], matched: list[CaseResult]) -> list[str]:
+    if len(cases) == len(matched):
+        return []
+    ids = {case.case_id for case in matched}
+    return [case.case_id for case in cases if case.case_id not in ids]
 
 
 def _apply_gates(found: Diff, gates: Regression, figures: Figures) -> None:
@@ -174,18 +180,19 @@ def _counts(old: RunRecord, new: RunRecord, matched: Matched, compared: int, cha
 
 
 def _shift(compared: Matched, flips: int, figures: Figures) -> Shift:
-    results = [(old, new) for was, now in compared if (old := was.result) and (new := now.result)]
-    odds = [(p, q) for old, new in results if (p := old.probabilities) and (q := new.probabilities)]
-    moved = [(p.values(), q.values()) for p, q in odds if p != q]
-    still = [0.0] * (len(odds) - len(moved))
-    tv = [total_variation(p, q) for p, q in moved] + still
-    deltas = [new.confidence - old.confidence for old, new in results if old.confidence and new.confidence]
+    tv, js, deltas = [], [], []
+    for was, now in compared:
+        if (old := was.result) and (new := now.result) and (p := old.probabilities) and (q := new.probabilities):
+            is_same = p == q
+            tv.append(0.0 if is_same else total_variation(p.values(), q.values()))
+            js.append(0.0 if is_same else jensen_shannon(p.values(), q.values()))
+            deltas.append(q[new.selected] - p[old.selected])
     sizes = list(map(abs, deltas))
     return Shift(
         answer_flip_rate=figures.add_rate("answer_flip_rate", flips / len(compared), len(compared)),
         mean_tv_distance=figures.add("mean_tv_distance", mean(tv), partial(of_mean, tv, len(tv), 0)),
         max_tv_distance=max(tv, default=None),
-        mean_js_divergence=mean([jensen_shannon(p, q) for p, q in moved] + still),
+        mean_js_divergence=mean(js),
         mean_confidence_delta=mean(deltas),
         mean_abs_confidence_delta=figures.add(
             "mean_abs_confidence_delta", mean(sizes), partial(of_mean, sizes, len(sizes), 0)
@@ -208,13 +215,18 @@ def _metrics(
     return changes
 
 
-def _segments(matched: Matched, key: str, least: int) -> Iterator[Segment]:
-    for value, members in partition([(pair[1].metadata, pair) for pair in matched], key).items():
-        verdicts = (Counter([case.verdict for case in side]) for side in _unzip(members))
-        was, now = (ratio(count["passed"], count["passed"] + count["failed"]) for count in verdicts)
-        flips = [old.choice != new.choice for old, new in members if not old.error and not new.error]
+def _segments(matched: Matched, flipped: set[str], key: str, least: int) -> Iterator[Segment]:
+    outcomes = [(now.metadata, (was.verdict, now.verdict, now.case_id in flipped)) for was, now in matched]
+    for value, members in partition(outcomes, key).items():
+        before, after, flips = Counter[str | None](), Counter[str | None](), Counter[bool]()
+        for (old, new, is_flip), count in Counter(members).items():
+            before[old] += count
+            after[new] += count
+            flips[is_flip] += count * ("errored" not in (old, new))
+        was, now = (ratio(count["passed"], count["passed"] + count["failed"]) for count in (before, after))
         drop = None if was is None or now is None else was - now
-        yield Segment(key, value, len(members), len(flips), was, now, drop, mean(flips), len(members) >= least)
+        rate = ratio(flips[True], flips.total())
+        yield Segment(key, value, len(members), flips.total(), was, now, drop, rate, len(members) >= least)
 
 
 def _some(ids: list[str]) -> str:
@@ -226,7 +238,7 @@ def _notices(found: Diff, gates: Regression) -> Iterator[str]:
     if found.contract.labels and not gates.looks_at_answers:
         yield "No gate looks at the answers, so worse ones pass. Give --contract with `regression` gates."
     if found.removed:
-        yield f"Only {counts.matched:,} of {counts.baseline_cases:,} cases are matched. Removed: {_some(found.removed)}."
+        yield f"Only {counts.matched:,} of {counts.baseline_cases:,} cases match. Removed: {_some(found.removed)}."
     if found.added:
         yield f"Added since the baseline, and not compared: {_some(found.added)}."
     if found.edited:

@@ -18,7 +18,7 @@ from driftgate.contracts.decisions import Action, Policy
 from driftgate.evaluators.base import Evaluation
 from driftgate.runs import decision_metrics as decisions
 from driftgate.runs.checks import Figures
-from driftgate.runs.results import CaseResult, DecisionResult, Trial
+from driftgate.runs.results import CaseResult, Trial
 from driftgate.stats.intervals import Estimate, of_mean, of_percentile
 from driftgate.stats.resampling import bootstrap
 from driftgate.stats.summaries import mean, percentile, ratio
@@ -165,11 +165,8 @@ class Measurement(Figures):
             self.metrics.evaluators[name] = EvaluatorMetrics(len(evaluations), len(scores), rate, mean(scores))
 
     def _measure_decisions(self, cases: Sequence[CaseResult], trials: Sequence[Trial]) -> None:
-        decided = [trial.result for trial in trials if trial.result]
-        labeled = [
-            (t.result, case) for case, t in zip(cases, trials, strict=True) if t.result and case.expected is not None
-        ]
-        pairs = self._pairs = Counter([(case.expected, result.selected) for result, case in labeled])
+        answers = _Answers(cases, trials)
+        pairs = self._pairs = Counter(answers.pairs)
         ordinal_mae = None
         if self._question.is_ordinal:
             position = {label: index for index, label in enumerate(self._question.labels)}
@@ -177,8 +174,8 @@ class Measurement(Figures):
         found = self.metrics.classification = decisions.classification(pairs, self._question.labels, ordinal_mae)
         self._rate("accuracy", found.accuracy, found.n)
         self.add("macro_f1", found.macro_f1, partial(self._resampled, decisions.macro_f1))
-        if not decided or decided[0].probabilities is not None:
-            self._measure_probabilities(decided, labeled)
+        if not answers.are_labels:
+            self._measure_probabilities(answers)
 
     def _resampled(self, statistic: Any) -> Estimate | None:
         return bootstrap({pair: count / self._repeats for pair, count in self._pairs.items()}, statistic)
@@ -193,25 +190,20 @@ class Measurement(Figures):
         figures.add("f1", decisions.f1_scores(self._pairs).get(label), interval)
         return figures
 
-    def _measure_probabilities(
-        self, decided: list[DecisionResult], labeled: list[tuple[DecisionResult, CaseResult]]
-    ) -> None:
+    def _measure_probabilities(self, answers: "_Answers") -> None:
         settings, policy = self._question.settings, self._question.policy
-        right = sorted([result.confidence or 0.0 for result, case in labeled if result.selected == case.expected])
-        wrong = sorted([result.confidence or 0.0 for result, case in labeled if result.selected != case.expected])
+        right, wrong = sorted(answers.right), sorted(answers.wrong)
         fit = decisions.Reliability(right, wrong, settings.calibration_bins)
-        odds = [result.probabilities or {} for result, _ in labeled]
-        truths = [case.soft_label or case.expected for _, case in labeled]
         self.metrics.calibration = decisions.Calibration(
             n=fit.n,
             ece=self.add("ece", fit.ece, partial(fit.interval, self._cases(fit.n))),
-            brier=self._mean("brier", list(map(decisions.brier_score, odds, truths))),
-            nll=self._mean("nll", list(map(decisions.log_loss, odds, truths))),
+            brier=self._mean("brier", answers.brier),
+            nll=self._mean("nll", answers.nll),
             bins=settings.calibration_bins,
             reliability=fit.table,
             noise_floor=fit.noise_floor,
         )
-        every = sorted([result.confidence or 0.0 for result in decided])
+        every = sorted(right + wrong + answers.unlabeled)
 
         def between(low: float, high: float) -> tuple[int, int, float | None]:
             """Of confidences from `low` up to `high`: how many there are, how many are labeled, and their accuracy."""
@@ -231,6 +223,33 @@ class Measurement(Figures):
             n, n_labeled, accuracy = between(route.floor, ceiling)
             self.metrics.routes.append(RouteMetrics(index, route.action, n, ratio(n, len(every)), n_labeled, accuracy))
             ceiling = route.floor
+
+
+class _Answers:
+    """The few numbers of each answer that metrics need, gathered in one pass."""
+
+    def __init__(self, cases: Sequence[CaseResult], trials: Sequence[Trial]) -> None:
+        self.are_labels = False
+        self.pairs: defaultdict[tuple[str, str], int] = defaultdict(int)
+        self.right: list[float] = []
+        self.wrong: list[float] = []
+        self.unlabeled: list[float] = []
+        self.brier: list[float] = []
+        self.nll: list[float] = []
+        for case, trial in zip(cases, trials, strict=True):
+            if (result := trial.result) is None:
+                continue
+            odds, expected = result.probabilities, case.expected
+            if expected is not None:
+                self.pairs[expected, result.selected] += 1
+            if odds is None:
+                self.are_labels = True
+            elif expected is None:
+                self.unlabeled.append(odds[result.selected])
+            else:
+                (self.right if result.selected == expected else self.wrong).append(odds[result.selected])
+                self.brier.append(decisions.brier_score(odds, case.soft_label or expected))
+                self.nll.append(decisions.log_loss(odds, case.soft_label or expected))
 
 
 def _usage(trials: Sequence[Trial]) -> dict[str, float]:

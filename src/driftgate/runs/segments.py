@@ -9,14 +9,10 @@ T = TypeVar("T")
 MISSING = "(missing)"
 
 
-def segment_name(metadata: Mapping[str, Any], key: str) -> str:
-    value = metadata.get(key, MISSING)
-    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
-
-
 def partition(items: Iterable[tuple[Mapping[str, Any], T]], key: str) -> dict[str, list[T]]:
     """The items by the value that their metadata has for `key`, in the order of those values."""
     groups = defaultdict(list)
     for metadata, item in items:
-        groups[segment_name(metadata, key)].append(item)
+        value = metadata.get(key, MISSING)
+        groups[value if type(value) is str else json.dumps(value, sort_keys=True, ensure_ascii=False)].append(item)
     return dict(sorted(groups.items()))

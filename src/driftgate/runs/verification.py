@@ -17,8 +17,9 @@ from driftgate.runs.property_gates import rejudged
 from driftgate.runs.record import Document, RunRecord
 from driftgate.runs.results import CaseResult, DecisionResult, Trial, decision_verdict, text_outcome, worst
 
-# Wording is free, and DecGuard's reports lack what we added.
+# A check's wording and interval are free.
 _UNCOMPARED = {"message", "implicit", "n", "interval"}
+# Figures that a report from DecGuard, or from an earlier release, may lack.
 _ADDED = {"passed", "failed", "unstable", "pass_rate", "usage", "confusion", "noise_floor", "routes"}
 _ADDED |= {"label_mix", "label_tv_distance"}
 
@@ -31,44 +32,43 @@ def verified(record: RunRecord) -> tuple[RunRecord, Measurement]:
     """The record with its derived parts worked out again; `Inconsistent` if the stored ones differ."""
     if not record.results or len({case.case_id for case in record.results}) < len(record.results):
         raise Inconsistent("it has no results, or two with one id")
+    answers = _Answers(record)
     for case in record.results:
         try:
-            _verify_case(case, record)
+            answers.verify_case(case)
         except (Inconsistent, InvalidResponse) as error:
             raise Inconsistent(f"case '{case.case_id}': {error}") from error
     if (record.mode == "test") != (record.properties is None):
         raise Inconsistent(f"`properties` does not fit the mode '{record.mode}'")
     measured = Measurement(record.results, record.question)
-    run = record.properties and _verified_pairs(record.properties, record)
+    run = record.properties and _verified_pairs(record.properties, record, answers)
     derived = gate(msgspec.structs.replace(record, properties=run), measured)
     if record.properties and derived.properties:
-        require_same(record.properties, derived.properties, ["summaries"], is_ours=True)
+        require_same(record.properties, derived.properties, ["summaries"])
     return settled(record, derived, ["dataset", "metrics", "failures"]), measured
 
 
 def settled(stored: Document, derived: Document, parts: list[str]) -> Document:
     """The derived document, once these parts of it and its checks are found to be as stored."""
-    require_same(stored, derived, parts, is_ours=stored.format_version is not None)
+    require_same(stored, derived, parts)
     # DecGuard fails a value that misses its limit by a rounding error. Such a file is sound, and gets our verdict.
     checks: list[Check] = getattr(stored, "checks")  # noqa: B009
     for check, ours in zip(checks, getattr(derived, "checks"), strict=False):  # noqa: B009
         if stored.format_version is None and check.value != check.threshold and _close(check.value, check.threshold):
             check.status = ours.status
             stored.conclude(worst_status(checks))
-    require_same(stored, derived, ["checks", "status", "exit_code"], is_ours=True)
+    require_same(stored, derived, ["checks", "status", "exit_code"])
     derived.notices = list(dict.fromkeys(stored.notices + derived.notices))
     return derived
 
 
-def require_same(stored: Any, derived: Any, parts: list[str], *, is_ours: bool) -> None:
+def require_same(stored: Any, derived: Any, parts: list[str]) -> None:
     for part in parts:
-        for difference in _differences(
-            getattr(stored, part), getattr(derived, part), part, set() if is_ours else _ADDED
-        ):
+        for difference in _differences(getattr(stored, part), getattr(derived, part), part):
             raise Inconsistent(difference)
 
 
-def _verified_pairs(run: PropertyRun, record: RunRecord) -> PropertyRun:
+def _verified_pairs(run: PropertyRun, record: RunRecord, answers: "_Answers") -> PropertyRun:
     errored, enabled = {case.case_id: bool(case.error) for case in record.results}, run.config.enabled()
     if len({pair.id for pair in run.pairs}) < len(run.pairs) or any(
         skip.case_id not in errored for skip in run.skipped
@@ -88,7 +88,7 @@ def _verified_pairs(run: PropertyRun, record: RunRecord) -> PropertyRun:
                 raise Inconsistent("its case did not error")
             for example in filter(None, (pair, pair.reduced, pair.shrunk)):
                 if example.result:
-                    verify_result(example.result, pair.id, record)
+                    answers.verify_result(example.result, pair.id)
                 elif example.answer:
                     _verify_text(example.answer)
         except (Inconsistent, InvalidResponse) as error:
@@ -103,51 +103,62 @@ def _verified_pairs(run: PropertyRun, record: RunRecord) -> PropertyRun:
 
 
 def _agree(stored: Example, derived: Example) -> bool:
-    same_comparison = not any(_differences(stored.comparison, derived.comparison, "", set()))
+    same_comparison = not any(_differences(stored.comparison, derived.comparison, ""))
     return same_comparison and len(stored.violations) == len(derived.violations)
 
 
-def _verify_case(case: CaseResult, record: RunRecord) -> None:
-    is_text = record.contract.type == "text"
-    if not is_text and case.expected is not None and case.expected not in record.contract.labels:
-        raise Inconsistent("`expected` is not a label")
-    for trial in (case, *case.repeats):
-        if is_text:
-            _verify_text(trial)
-            continue
-        if (trial.result is None) == (trial.error is None):
-            raise Inconsistent("it must have a result or an error")
-        if trial.result:
-            verify_result(trial.result, case.case_id, record)
-        verdict = decision_verdict(trial.result, case.expected)
-        if record.format_version is not None and trial.verdict != verdict:
-            raise Inconsistent("its verdict does not follow from its answer")
-        trial.verdict, trial.output = verdict, trial.result.selected if trial.result else None
-    if case.repeats and worst(case.repeats).verdict != case.verdict:
-        raise Inconsistent("its verdict does not follow from its repeats")
+class _Answers:
+    """Checks each stored answer against the record around it."""
+
+    def __init__(self, record: RunRecord) -> None:
+        contract, backend = record.contract, record.backend
+        self._is_ours = record.format_version is not None
+        self._labels = contract.labels
+        self._known = {None, *contract.labels}
+        self._tolerance = record.evaluation.probability_tolerance
+        self._source = (contract.name, contract.type, contract.labels, backend.name, backend.provider)
+
+    def verify_case(self, case: CaseResult) -> None:
+        if self._labels and (isinstance(case.expected, dict | list) or case.expected not in self._known):
+            raise Inconsistent("`expected` is not a label")
+        for trial in (case, *case.repeats) if case.repeats else (case,):
+            if not self._labels:
+                _verify_text(trial)
+                continue
+            if ((result := trial.result) is None) == (trial.error is None):
+                raise Inconsistent("it must have a result or an error")
+            if result:
+                self.verify_result(result, case.case_id)
+            verdict = decision_verdict(result, case.expected)
+            if self._is_ours and trial.verdict != verdict:
+                raise Inconsistent("its verdict does not follow from its answer")
+            trial.verdict, trial.output = verdict, result.selected if result else None
+        if case.repeats and worst(case.repeats).verdict != case.verdict:
+            raise Inconsistent("its verdict does not follow from its repeats")
+
+    def verify_result(self, result: DecisionResult, case_id: str) -> None:
+        source = (result.decision, result.decision_type, result.labels, result.backend, result.provider)
+        if source != self._source or result.case_id != case_id:
+            raise Inconsistent("its result belongs to another case, decision or backend")
+        # One copy of each serves all results, which saves a third of the memory.
+        result.decision, result.decision_type, result.labels, result.backend, result.provider = self._source
+        if result.probabilities is None:
+            if result.selected not in self._known or result.confidence is not None:
+                raise Inconsistent("`selected` is not a label")
+            return
+        odds = result.probabilities = check_distribution(result.probabilities, self._labels, self._tolerance)
+        selected = select(odds)
+        if result.selected != selected or not (
+            result.confidence == odds[selected] or _close(result.confidence, odds[selected])
+        ):
+            raise Inconsistent("`selected` and `confidence` do not follow from its probabilities")
+        result.case_id, result.selected, result.confidence = case_id, selected, odds[selected]
 
 
 def _verify_text(trial: Trial) -> None:
     verdict, score = text_outcome(trial.evaluations)
     if verdict != trial.verdict or (verdict == "errored") != bool(trial.error) or not _close(score, trial.score):
         raise Inconsistent("its verdict and score do not follow from its evaluations")
-
-
-def verify_result(result: DecisionResult, case_id: str, record: RunRecord) -> None:
-    contract, backend = record.contract, record.backend
-    stated = (result.case_id, result.decision, result.decision_type, result.labels, result.backend, result.provider)
-    if stated != (case_id, contract.name, contract.type, contract.labels, backend.name, backend.provider):
-        raise Inconsistent("its result belongs to another case, decision or backend")
-    # One list serves all results, which saves much memory.
-    result.labels = contract.labels
-    if result.probabilities is None:
-        if result.selected not in contract.labels or result.confidence is not None:
-            raise Inconsistent("`selected` is not a label")
-        return
-    ordered = check_distribution(result.probabilities, contract.labels, record.evaluation.probability_tolerance)
-    result.probabilities = ordered
-    if result.selected != select(ordered) or not _close(result.confidence, ordered[result.selected]):
-        raise Inconsistent("`selected` and `confidence` do not follow from its probabilities")
 
 
 def _close(stored: Any, derived: Any) -> bool:
@@ -158,18 +169,19 @@ def _close(stored: Any, derived: Any) -> bool:
     )
 
 
-def _differences(stored: Any, derived: Any, path: str, ignored: set[str]) -> Iterator[str]:
+def _differences(stored: Any, derived: Any, path: str) -> Iterator[str]:
     if stored == derived:
         return
     if isinstance(stored, msgspec.Struct) and type(stored) is type(derived):
         for name in stored.__struct_fields__:
-            if name not in ignored and not (isinstance(stored, Check) and name in _UNCOMPARED):
-                yield from _differences(getattr(stored, name), getattr(derived, name), f"{path}.{name}", ignored)
+            is_absent = name in _ADDED and not getattr(stored, name)
+            if not is_absent and not (isinstance(stored, Check) and name in _UNCOMPARED):
+                yield from _differences(getattr(stored, name), getattr(derived, name), f"{path}.{name}")
     elif isinstance(stored, dict) and isinstance(derived, dict) and stored.keys() == derived.keys():
         for key, item in stored.items():
-            yield from _differences(item, derived[key], f"{path}.{key}", ignored)
+            yield from _differences(item, derived[key], f"{path}.{key}")
     elif isinstance(stored, list) and isinstance(derived, list) and len(stored) == len(derived):
         for index, (left, right) in enumerate(zip(stored, derived, strict=True)):
-            yield from _differences(left, right, f"{path}.{index}", ignored)
+            yield from _differences(left, right, f"{path}.{index}")
     elif not _close(stored, derived):
         yield f"{path} is {preview(stored)}, but its answers give {preview(derived)}"

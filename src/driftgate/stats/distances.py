@@ -2,17 +2,23 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from math import log2
 from operator import sub
 
 
 def total_variation(p: Iterable[float], q: Iterable[float]) -> float:
-    return min(1.0, math.fsum(map(abs, map(sub, p, q))) / 2)
+    distance = math.fsum(map(abs, map(sub, p, q))) / 2
+    return distance if distance < 1 else 1.0
 
 
 def jensen_shannon(p: Iterable[float], q: Iterable[float]) -> float:
     """The divergence in bits, with no square root."""
-    terms = [x * math.log2(2 * x / (a + b)) for a, b in zip(p, q, strict=True) if a != b for x in (a, b) if x]
-    return min(1.0, max(0.0, math.fsum(terms) / 2))
+    total = 0.0
+    for a, b in zip(p, q):  # noqa: B905
+        if a != b:
+            both = a + b
+            total += (a and a * log2(2.0 * a / both)) + (b and b * log2(2.0 * b / both))
+    return 0.0 if total < 0 else total * 0.5 if total < 2 else 1.0
 
 
 def between_counts(first: Sequence[int], second: Sequence[int]) -> float | None:
