@@ -72,8 +72,13 @@ def test_a_failure_shrinks_to_the_words_that_matter():
     record = fuzz(NOISE, [LONG], fooled)
     (pair,) = record.properties.pairs
     assert (len(pair.reduced.steps), pair.reduced.input.replace("Closed on Tuesday.", "").split()) == (1, LONG.split())
-    assert (pair.shrunk.original_input, pair.shrunk.input.replace("Closed on Tuesday.", "").strip()) == ("soup", "soup")
-    assert 'before    "soup" -> a 0.900' in driftgate.summary(record)
+    words = pair.shrunk.original_input.split()
+    assert (len(words), "soup" in words, pair.shrunk.input.replace("Closed on Tuesday.", "").split()) == (
+        4,
+        True,
+        words,
+    )
+    assert f'before    "{pair.shrunk.original_input}" -> a 0.900' in driftgate.summary(record)
     assert driftgate.load_report(record.run_id).properties.pairs[0].shrunk.input == pair.shrunk.input
 
 
@@ -95,7 +100,7 @@ def test_for_text_a_flip_is_a_changed_verdict(cli, write):
     write("c.json", contract | {"properties": {"casing": FLIPS | {"styles": ["upper"]}, "whitespace": FLIPS}})
     done = cli("test", "c.json", "--all", "-f", "json", "-o", "r.json")
     assert [summary["flip_rate"] for summary in done.json["properties"]["summaries"]] == [0, 1]
-    assert done.json["properties"]["pairs"][-1]["shrunk"]["input"] == [{"role": "user", "content": "REFUND"}]
+    assert done.json["properties"]["pairs"][-1]["shrunk"]["input"] == [{"role": "user", "content": "ASK FOR A REFUND"}]
     assert (done.code, cli("report", "r.json").code, cli("replay", "r.json").code) == (1, 1, 1)
     write("app.py", "def answer(chat):\n    return 'Always 30 days'")
     assert cli("replay", "r.json").code == 0

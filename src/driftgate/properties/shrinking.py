@@ -12,6 +12,8 @@ from driftgate.runs.pairs import Example, Pair, Reduced, Shrunk
 # Asks for one variant, and gives back an example that is not yet compared.
 Ask = Callable[[Variant], Awaitable[Example]]
 _WORD = re.compile(r"\s*\S+\s*")
+# With fewer, what is left no longer says anything that a person could find wrong.
+_FEWEST_WORDS = 4
 # A piece of text as it stands in the original and in the changed input.
 _Piece = tuple[str, str]
 
@@ -55,8 +57,17 @@ def _pieces(original: str, changed: str) -> list[_Piece]:
     return pieces
 
 
+def _sentences(pieces: list[_Piece]) -> list[_Piece]:
+    joined: list[_Piece] = []
+    for left, right in pieces:
+        if not joined or joined[-1][1].rstrip().endswith((".", "!", "?")):
+            joined.append(("", ""))
+        joined[-1] = (joined[-1][0] + left, joined[-1][1] + right)
+    return joined
+
+
 class TextShrinker:
-    """Deletes the same words from the original and the changed input, for as long as the same failure remains."""
+    """Deletes the same sentences, and then words, from the original and the changed input while the failure remains."""
 
     def __init__(
         self, failure: Example, given: Any, field: str | None, comparer: Comparer, ask: Ask, budget: int
@@ -68,6 +79,7 @@ class TextShrinker:
         self._ask = ask
         self._budget = budget
         self._calls = 0
+        self._fewest_words = 1
         self._tried: set[tuple[str, str]] = set()
         self._best: tuple[Example, Example] | None = None
 
@@ -78,6 +90,9 @@ class TextShrinker:
             return None
         self._spacing_is_the_change = original != changed and original.split() == changed.split()
         pieces = _pieces(original, changed)
+        sentences = await self._sweep(_sentences(pieces), 1)
+        pieces = _pieces(*map("".join, zip(*sentences, strict=True))) if self._best else pieces
+        self._fewest_words = _FEWEST_WORDS
         size = max(1, len(pieces) // 2)
         while self._calls + 2 <= self._budget:
             count = len(pieces)
@@ -106,7 +121,8 @@ class TextShrinker:
         if not self._spacing_is_the_change or (pieces and pieces[-1][0] == pieces[-1][1]):
             changed = changed.rstrip()
         failure = self._failure
-        if not original or (original, changed) in self._tried or (original == changed and not failure.presentation):
+        is_same = original == changed and not failure.presentation
+        if is_same or len(original.split()) < self._fewest_words or (original, changed) in self._tried:
             return False
         self._tried.add((original, changed))
         before = await self._answer(original, None)
