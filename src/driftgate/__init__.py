@@ -10,12 +10,26 @@ from driftgate.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from driftgate.sdk.public import *  # noqa: F403
+    from driftgate.sdk.tracing import *  # noqa: F403
 else:
+    # An app that only traces loads nothing that only testing needs, and the other way round.
+    _TRACING = (
+        *("export_status", "flush", "flush_manifest_for_ci", "init", "log_llm_call", "log_tool_call"),
+        *("register_manifest", "score", "start_trace", "tool", "trace"),
+    )
+
     # The API loads on first use, so that the command starts quickly.
     def __getattr__(name: str) -> object:
+        if name in _TRACING:
+            from driftgate.sdk import tracing
+
+            return getattr(tracing, name)
+
         from driftgate.sdk import public
 
-        if name != "__all__" and name not in public.__all__:
+        if name == "__all__":
+            return [*public.__all__, *_TRACING]
+        if name not in public.__all__:
             raise AttributeError(f"module 'driftgate' has no attribute '{name}'")
         return getattr(public, name)
 

@@ -2,4 +2,19 @@
 
 import click
 
-COMMANDS: list[click.Command] = []
+from driftgate.cli import groups
+from driftgate.cli.workspace import checks, datasets, evaluators, manifests, replays, traces
+
+COMMANDS: list[click.Command] = [
+    traces.traces,
+    manifests.manifests,
+    checks.regression_check,
+    checks.compat_check,
+    checks.repair,
+    datasets.datasets,
+    evaluators.eval_group,
+]
+for command in replays.COMMANDS:
+    groups.replay.add_command(command)
+for command in evaluators.COMMANDS:
+    groups.evaluators.add_command(command)

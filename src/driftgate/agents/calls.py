@@ -1,0 +1,80 @@
+"""The tool calls that a trace made, gathered from the three places that may mention them."""
+
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from driftgate.agents.manifests import Tool
+from driftgate.agents.messages import distinct_mentions, read_arguments, reply_in
+from driftgate.agents.traces import Trace
+
+
+class Call(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """`args` is None if they are unreadable. `wrapper` is the lone `input` or `raw` key that they were found under."""
+
+    name: str
+    args: dict[str, Any] | None
+    wrapper: dict[str, Any] | None = None
+
+    def arguments(self, tool: Tool | None) -> dict[str, Any] | None:
+        return self.wrapper if self.wrapper and declares(tool, self.wrapper) else self.args
+
+
+class MadeCall(Call, array_like=True, gc=False):
+    result: Any = None
+    worked: bool = True
+
+
+def is_wrapper(args: Any) -> bool:
+    return type(args) is dict and len(args) == 1 and type(args.get("input", args.get("raw"))) is str
+
+
+def declares(tool: Tool | None, wrapper: dict[str, Any]) -> bool:
+    properties = tool.schema.get("properties") if tool and tool.schema else None
+    return isinstance(properties, dict) and next(iter(wrapper)) in properties
+
+
+def tool_calls(trace: Trace) -> list[MadeCall]:
+    recorded, requested = [], []
+    for llm_call in trace.llm_calls or ():
+        for record in llm_call.tool_calls or ():
+            wrapper = record.args if is_wrapper(record.args) else None
+            args = read_arguments(next(iter(wrapper.values())) if wrapper else record.args)
+            recorded.append(MadeCall(record.tool_name, args, wrapper, record.result, record.status != "error"))
+        if llm_call.output:
+            for holder, key, _ in distinct_mentions(reply_in(llm_call.output)):
+                requested.append(MadeCall(holder["name"], read_arguments(holder.get(key))))
+    if requested:
+        _merge(recorded, requested)
+    if trace.spans:
+        spans = [span for span in trace.spans if span.span_type == "tool"]
+        _merge(
+            recorded,
+            [
+                MadeCall(s.name, read_arguments(s.input_preview), None, s.output_preview, s.status != "error")
+                for s in spans
+            ],
+        )
+    return recorded
+
+
+def numbered(calls: list[MadeCall]) -> dict[tuple[str, int], MadeCall]:
+    """The n-th mention of a tool in one place is the same call as its n-th mention in another."""
+    counts: Counter[str] = Counter()
+    found = {}
+    for call in calls:
+        found[call.name, counts[call.name]] = call
+        counts[call.name] += 1
+    return found
+
+
+def _merge(known: list[MadeCall], others: list[MadeCall]) -> None:
+    by_number = numbered(known)
+    for key, other in numbered(others).items():
+        if call := by_number.get(key):
+            call.args = other.args if call.args is None else call.args
+            call.result = other.result if call.result is None else call.result
+            call.worked &= other.worked
+        else:
+            known.append(other)

@@ -1,0 +1,238 @@
+"""Grading a trace: what a transition does to it, and what it is still good for."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from driftgate.agents.calls import Call
+from driftgate.agents.changes import Transition
+from driftgate.agents.manifests import is_model
+from driftgate.agents.policy import Action, Policy, Surface
+from driftgate.agents.rules import Rule
+from driftgate.agents.schemas import faults, spelled, validator_for
+from driftgate.agents.shapes import Shape, quoted_prompts
+from driftgate.agents.tool_moves import OPAQUE_ADVICE, Change, ToolMove
+from driftgate.agents.traces import Trace
+from driftgate.files.json_text import BadJson, parse
+
+Impact = Literal["none", "low", "medium", "high"]
+Verdict = Literal["keep", "repair", "replay", "drop"]
+IMPACTS: tuple[Impact, ...] = ("none", "low", "medium", "high")
+VERDICTS: tuple[Verdict, ...] = ("keep", "repair", "replay", "drop")
+_IMPACT_RANKS = {impact: rank for rank, impact in enumerate(IMPACTS)}
+_VERDICT_RANKS: dict[str, int] = {"flag": 0} | {verdict: rank for rank, verdict in enumerate(VERDICTS)}
+_GRADE_OF_IMPACT = {"low": "minor", "medium": "moderate", "high": "major"}
+_Outcome = tuple[Impact, Action]
+_AS_PROMPT: dict[str, _Outcome] = {
+    "minor": ("low", "keep"),
+    "moderate": ("medium", "flag"),
+    "major": ("medium", "replay"),
+}
+_AS_MODEL: dict[str, _Outcome] = _AS_PROMPT | {"major": ("high", "drop")}
+_FIXED: dict[str, _Outcome] = {
+    "tool_renamed": ("medium", "repair"),
+    "tool_removed": ("high", "drop"),
+    "tool_description_changed": ("low", "keep"),
+    "tool_output_changed": ("medium", "flag"),
+    "skill_removed": ("high", "replay"),
+    "skill_modified": ("medium", "flag"),
+    "subagent_removed": ("high", "drop"),
+    "subagent_modified": ("medium", "flag"),
+    "environment_changed": ("low", "keep"),
+}
+# By the first word of a change's type.
+KINDS: dict[str, tuple[Surface, str]] = {
+    "tool": ("tool_registry", "tool_schema_incompatible"),
+    "prompt": ("prompt_stack", "prompt_policy_changed"),
+    "model": ("model_runtime", "model_runtime_changed"),
+    "output": ("output_contract", "output_contract_changed"),
+    "skill": ("skill_registry", "skill_content_changed"),
+    "subagent": ("subagents", "subagent_interface_changed"),
+    "workflow": ("workflow", "workflow_surface_changed"),
+    "guardrail": ("guardrails", "guardrail_policy_changed"),
+    "context": ("context_config", "context_config_changed"),
+    "behavioral": ("behavioral_policy", "behavioral_policy_changed"),
+    "environment": ("environment", "environment_changed"),
+}
+_NOT_FROM_A_MODEL = ("distillation", "synthetic", "manual")
+
+
+class Finding(msgspec.Struct, gc=False):
+    """`call` counts the trace's tool calls from 0. `path` is the parameter at fault; `change_path` the changed one."""
+
+    change: str
+    component: str
+    change_path: str | None
+    impact: Impact
+    verdict: Action
+    reason_code: str
+    message: str
+    call: int | None = None
+    path: str | None = None
+
+
+class Graded(msgspec.Struct, gc=False):
+    impact: Impact
+    verdict: Verdict
+    flagged: bool
+    findings: list[Finding]
+
+
+UNTOUCHED = Graded("none", "keep", False, [])
+
+
+def output_faults(validator: Any, answer: str) -> list[str]:
+    """How an answer breaks the output contract. Text that is not JSON counts as a string."""
+    if validator.is_valid(answer):
+        return []
+    try:
+        value = parse(answer)
+    except BadJson:
+        value = answer
+    return [f"{spelled(path)}: {message}" if path else message for path, message in faults(validator, value)]
+
+
+class Grader:
+    def __init__(self, transition: Transition, policy: Policy, ignored: Collection[str] = ()) -> None:
+        """`ignored` holds keys of `KINDS`. Calls that a rule can repair are never ignored."""
+        self.transition = transition
+        self._policy, self._ignored = policy, ignored
+        self._changes = [change for change in transition.changes if not change.type.startswith("tool_")]
+        self._removed = {change.name: change for change in transition.changes if change.type == "tool_removed"}
+        self._examined = {
+            name: move
+            for name, move in transition.tools.items()
+            if any(change.severity != "low" for change in move.schema_changes)
+        }
+        self._output = next((change for change in self._changes if change.type == "output_contract_changed"), None)
+        self._output_validator = validator_for(transition.new.output_schema) if self._output else None
+        self._prompts_matter = len(transition.old.prompts) > 1 and any(
+            c.type.startswith("prompt") for c in self._changes
+        )
+        self._by_shape: dict[Shape, list[Finding]] = {}
+        self._causes: dict[tuple[str, str | None], Change] = {}
+
+    def needs_calls(self, shape: Shape) -> bool:
+        return not shape.tools.isdisjoint(self._examined)
+
+    def needs_trace(self, shape: Shape) -> bool:
+        return self._output_validator is not None or (self._prompts_matter and shape.prompts is None)
+
+    def grade(self, shape: Shape, calls: Sequence[Call] = (), trace: Trace | None = None) -> Graded:
+        """`calls` and `trace` may be left out where the shape does not need them."""
+        if trace and self._prompts_matter and shape.prompts is None:
+            shape = msgspec.structs.replace(shape, prompts=quoted_prompts(trace, self.transition.old))
+        if (findings := self._by_shape.get(shape)) is None:
+            findings = self._by_shape[shape] = [*self._of_tools(shape), *self._of_other_changes(shape)]
+        findings = findings.copy()
+        for index, call in enumerate(calls):
+            if move := self._examined.get(call.name):
+                findings += self._of_call(move, call, index)
+        if self._output:
+            findings.append(self._of_answer(self._output, trace))
+        impact = verdict = 0
+        flagged = False
+        for finding in findings:
+            impact = max(impact, _IMPACT_RANKS[finding.impact])
+            verdict = max(verdict, _VERDICT_RANKS[finding.verdict])
+            flagged = flagged or finding.verdict == "flag"
+        if VERDICTS[verdict] == "replay" and not shape.has_input:
+            message = "it needs a replay, but no input was recorded"
+            lacking = Finding("no_input", "trace", None, "low", "drop", "missing_artifacts", message)
+            return Graded(IMPACTS[impact], "drop", flagged, [*findings, lacking])
+        return Graded(IMPACTS[impact], VERDICTS[verdict], flagged, findings)
+
+    def can_repair(self, calls: Sequence[Call]) -> bool:
+        """Whether every call would fit afterwards, whatever a lenient policy lets pass."""
+        for call in calls:
+            if call.name in self._removed:
+                return False
+            if move := self._examined.get(call.name):
+                arguments = call.arguments(move.old)
+                if move.validator is None or arguments is None or move.misfits(move.repaired(arguments)[0]):
+                    return False
+        return True
+
+    def rules_needed(self, calls: Sequence[Call]) -> set[Rule]:
+        needed: set[Rule] = set()
+        for call in calls:
+            if move := self.transition.tools.get(call.name):
+                needed.update(rule for rule in move.rules if not rule.path)
+                needed.update(move.repaired(call.arguments(move.old) or {})[1])
+        return needed
+
+    def _finding(self, change: Change, outcome: _Outcome, message: str = "", code: str = "") -> Finding:
+        impact, action = outcome
+        kind = change.type.partition("_")[0]
+        surface, usual_code = KINDS[kind]
+        grade = kind != "output" and change.detail.get("grade")
+        action = self._policy.action(surface, grade or _GRADE_OF_IMPACT[impact], action)
+        if kind in self._ignored:
+            action = "repair" if outcome[1] == "repair" else "keep"
+        message = message or change.detail["summary"]
+        return Finding(change.type, change.name, change.path, impact, action, code or usual_code, message)
+
+    def _of_tools(self, shape: Shape) -> Iterator[Finding]:
+        old, new = self.transition.old, self.transition.new
+        for name in sorted(shape.tools):
+            if removal := self._removed.get(name):
+                yield self._finding(removal, _FIXED[removal.type], "the tool was removed", "tool_missing")
+            elif move := self.transition.tools.get(name):
+                yield from (self._finding(c, _FIXED[c.type]) for c in move.changes if c.type in _FIXED)
+                if move.schema_changes and name not in self._examined:
+                    yield self._finding(move.schema_changes[0], ("low", "keep"))
+            elif name not in new.tools and old.is_declared and new.is_declared:
+                unknown = Change("tool_unknown", name, "low", {"summary": "neither manifest has this tool"})
+                yield self._finding(unknown, ("low", "drop"), code="tool_missing")
+
+    def _of_call(self, move: ToolMove, call: Call, index: int) -> list[Finding]:
+        def found(path: str | None, outcome: _Outcome, message: str, code: str = "") -> Finding:
+            if (cause := self._causes.get((call.name, path))) is None:
+                cause = self._causes[call.name, path] = move.cause(path)
+            finding = self._finding(cause, outcome, message, code)
+            finding.call, finding.path = index, path
+            return finding
+
+        arguments = call.arguments(move.old)
+        if move.validator is None or arguments is None:
+            why = "the new schema is not valid JSON Schema" if move.new.schema else f"of the new schema {OPAQUE_ADVICE}"
+            why = why if move.validator is None else "the recorded arguments are cut off or unreadable"
+            return [found(None, ("medium", "replay"), f"cannot be checked: {why}", "insufficient_confidence")]
+        repaired, applied = move.repaired(arguments)
+        if misfits := move.misfits(repaired):
+            if move.was_invalid(arguments):
+                return [found(spelled(misfits[0][0]) or None, ("low", "replay"), "the call was invalid before, too")]
+            return [found(spelled(path) or None, ("high", "replay"), message) for path, message in misfits[:10]]
+        if applied:
+            return [found(spelled(rule.path), ("medium", "repair"), f"fits after {rule.rule_type}") for rule in applied]
+        return [found(None, ("low", "keep"), "the call still fits")]
+
+    def _of_other_changes(self, shape: Shape) -> Iterator[Finding]:
+        for change in self._changes:
+            if change is not self._output and self._touches(change, shape):
+                by_grade = _AS_MODEL if change.type == "model_changed" else _AS_PROMPT
+                yield self._finding(change, _FIXED.get(change.type) or by_grade[change.detail["grade"]])
+
+    def _touches(self, change: Change, shape: Shape) -> bool:
+        old, kind = self.transition.old, change.type.partition("_")[0]
+        if kind == "prompt":
+            text = old.prompts.get(change.name)
+            return text is None or "{" in text or not shape.prompts or change.name in shape.prompts
+        if kind == "model":
+            used = any(is_model(model, change.detail["old_model"]) for model in shape.models)
+            is_sole = len(old.parts("model")) == 1
+            return shape.source_type not in _NOT_FROM_A_MODEL and (used or is_sole or not shape.models)
+        if kind in ("skill", "subagent"):
+            return change.type in _FIXED and change.name in (shape.skills if kind == "skill" else shape.subagents)
+        return True
+
+    def _of_answer(self, change: Change, trace: Trace | None) -> Finding:
+        if not self.transition.new.parts("output_schema"):
+            return self._finding(change, ("low", "keep"), "any answer is allowed now")
+        if self._output_validator is None or trace is None or trace.answer_is_cut:
+            message = "cannot be checked: the answer is cut off, or the schema unknown"
+            return self._finding(change, ("medium", "replay"), message, "insufficient_confidence")
+        if broken := output_faults(self._output_validator, trace.answer):
+            return self._finding(change, ("high", "replay"), broken[0])
+        return self._finding(change, ("low", "keep"), "the answer still fits")

@@ -1,0 +1,106 @@
+"""Spans from OTLP's JSON encoding."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from driftgate.agents.span_attributes import RawSpan
+from driftgate.agents.traces import BadTrace
+
+
+class _Pair(msgspec.Struct):
+    key: str
+    value: dict[str, Any] | None = None
+
+
+class _Attributed(msgspec.Struct, rename="camel"):
+    attributes: list[_Pair] | None = None
+
+    def values(self) -> dict[str, Any]:
+        return {pair.key: _value(pair.value) for pair in self.attributes or ()}
+
+
+class _Status(msgspec.Struct):
+    code: int | str = 0
+    message: str = ""
+
+
+class _Span(_Attributed):
+    trace_id: str = ""
+    span_id: str = ""
+    parent_span_id: str | None = None
+    name: str = ""
+    start_time_unix_nano: int = 0
+    end_time_unix_nano: int = 0
+    status: _Status | None = None
+    events: list[_Attributed] | None = None
+    dropped_attributes_count: int = 0
+
+
+class _Scoped(msgspec.Struct):
+    scope: dict[str, Any] | None = None
+    spans: list[Any] = []
+
+
+class _ResourceSpans(msgspec.Struct, rename="camel"):
+    resource: _Attributed | None = None
+    scope_spans: list[_Scoped] = []
+
+
+def _value(written: dict[str, Any] | None) -> Any:
+    kind, value = next(iter((written or {}).items()), ("", None))
+    if kind == "intValue":
+        return msgspec.convert(value, int, strict=False)
+    if kind == "arrayValue":
+        return [_value(item) for item in msgspec.convert(value, dict[str, list[dict[str, Any]]]).get("values", [])]
+    if kind == "kvlistValue":
+        return _Attributed(msgspec.convert(value, dict[str, list[_Pair]]).get("values")).values()
+    return value
+
+
+def _hex(text: str, digits: int, field: str) -> str:
+    if not re.fullmatch(f"[0-9a-fA-F]{{{digits}}}", text) or not text.strip("0"):
+        raise BadTrace(f"{field}: '{text[:50]}' is not {digits} hex digits")
+    return text.lower()
+
+
+def with_events(attributes: dict[str, Any], events: list[dict[str, Any]]) -> dict[str, Any]:
+    """Messages may be attributes of an event in place of the span's."""
+    return {key: value for event in events for key, value in event.items() if key.startswith("gen_ai.")} | attributes
+
+
+def otlp_spans(resource_spans: Any) -> Iterator[RawSpan | BadTrace]:
+    """Of one item of `resourceSpans`. A span that cannot be read comes as its fault."""
+    try:
+        group = msgspec.convert(resource_spans, _ResourceSpans)
+        service = group.resource.values().get("service.name") if group.resource else None
+    except msgspec.ValidationError as error:
+        yield BadTrace(f"not OTLP: {error}")
+        return
+    for scoped in group.scope_spans:
+        for written in scoped.spans:
+            try:
+                yield _span(msgspec.convert(written, _Span, strict=False), service, (scoped.scope or {}).get("name"))
+            except (msgspec.ValidationError, BadTrace) as error:
+                yield BadTrace(f"not an OTLP span: {error}")
+
+
+def _span(span: _Span, service: Any, scope: Any) -> RawSpan:
+    if not all(0 <= time < 2**64 for time in (span.start_time_unix_nano, span.end_time_unix_nano)):
+        raise BadTrace("its times are out of range")
+    status, parent = span.status or _Status(), (span.parent_span_id or "").strip("0") and span.parent_span_id
+    return RawSpan(
+        trace_id=_hex(span.trace_id, 32, "traceId"),
+        id=_hex(span.span_id, 16, "spanId"),
+        parent_id=_hex(parent, 16, "parentSpanId") if parent else None,
+        name=span.name,
+        started_at=span.start_time_unix_nano // 1000,
+        ended_at=span.end_time_unix_nano // 1000,
+        error=status.message if status.code in (2, "STATUS_CODE_ERROR") else None,
+        attributes=with_events(span.values(), [event.values() for event in span.events or ()]),
+        service=service and str(service),
+        scope=scope and str(scope),
+        lost_attributes=span.dropped_attributes_count > 0,
+    )

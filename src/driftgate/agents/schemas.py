@@ -1,0 +1,154 @@
+"""JSON Schema as tools use it: validating a value, and seeing through `$ref` and "X or null"."""
+
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import unquote
+
+from driftgate.files.json_text import encode
+
+Schema = dict[str, Any]
+# The way to a parameter. None stands for each item of an array.
+Path = tuple[str | None, ...]
+
+_ONE = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
+_ONE |= {"unevaluatedProperties", "unevaluatedItems", "allOf", "anyOf", "oneOf", "prefixItems"}
+_BY_NAME = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+_NO_EFFECT = {"title", "examples", "example", "format", "deprecated", "readOnly", "writeOnly", "$comment", "$schema"}
+_NO_EFFECT |= {"$id", "$defs", "definitions"}
+_MAX_REFS = 32
+
+
+def spelled(path: Path) -> str:
+    return "".join("[]" if part is None else f".{part}" for part in path).removeprefix(".")
+
+
+def same(left: Any, right: Any) -> bool:
+    """Equal as JSON, where `true` is not 1."""
+    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+
+
+def map_subschemas(schema: Schema, change: Callable[[Any], Any]) -> Schema:
+    def mapped(key: str, value: Any) -> Any:
+        if key in _BY_NAME and isinstance(value, dict):
+            return {name: change(item) for name, item in value.items()}
+        if key in _ONE:
+            return [change(item) for item in value] if isinstance(value, list) else change(value)
+        return value
+
+    return {key: mapped(key, value) for key, value in schema.items()}
+
+
+def _admitting_null(schema: Schema) -> Schema:
+    schema = {key: value for key, value in schema.items() if key != "nullable"}
+    if "type" not in schema:
+        return {"anyOf": [schema, {"type": "null"}]}
+    if isinstance(schema.get("enum"), list) and None not in schema["enum"]:
+        schema["enum"] = [*schema["enum"], None]
+    return schema | {"type": sorted((types_of(schema) or set()) | {"null"})}
+
+
+def _standard(schema: Any) -> Any:
+    if not isinstance(schema, dict):
+        return schema
+    schema = map_subschemas(schema, _standard)
+    return _admitting_null(schema) if schema.get("nullable") is True else schema
+
+
+def _compile(schema: Schema) -> Any:
+    import jsonschema_rs
+
+    standard = {key: value for key, value in _standard(schema).items() if key != "$schema"}
+    return jsonschema_rs.Draft202012Validator(standard, validate_formats=False, offline=True)
+
+
+def schema_fault(schema: Any) -> str | None:
+    if not isinstance(schema, dict):
+        return "it is not an object"
+    try:
+        _compile(schema)
+    except ValueError as error:
+        return str(error).splitlines()[0]
+    return None
+
+
+def validator_for(schema: Schema | None) -> Any:
+    """None if the schema is unknown, invalid, or needs another document."""
+    try:
+        return None if schema is None else _compile(schema)
+    except ValueError:
+        return None
+
+
+def faults(validator: Any, value: Any) -> list[tuple[Path, str]]:
+    found = []
+    for error in validator.iter_errors(value):
+        path = tuple(None if isinstance(part, int) else part for part in error.instance_path)
+        named = getattr(error.kind, "property", None) or next(iter(getattr(error.kind, "unexpected", ())), None)
+        found.append(((*path, named) if isinstance(named, str) else path, error.message[:300]))
+    return found
+
+
+def types_of(schema: Schema) -> set[str] | None:
+    written = schema.get("type")
+    return None if written is None else {str(name) for name in (written if isinstance(written, list) else [written])}
+
+
+def _target(reference: Any, root: Schema) -> Any:
+    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+        return None
+    target: Any = root
+    for part in reference.split("/")[1:]:
+        key = unquote(part).replace("~1", "/").replace("~0", "~")
+        if isinstance(target, list):
+            target = {str(index): item for index, item in enumerate(target)}
+        target = target.get(key) if isinstance(target, dict) else None
+    return target
+
+
+def resolved(schema: Any, root: Schema) -> Schema:
+    """One level of a schema with its reference followed, and "X or null" as X with null among its types."""
+    if not isinstance(schema, dict):
+        return {"not": {}} if schema is False else {}
+    for _ in range(_MAX_REFS):
+        key, inner = _stands_for(schema, root)
+        rest = {name: value for name, value in schema.items() if name != key}
+        clashes = {name for name in rest.keys() & (inner or {}).keys() if rest[name] != (inner or {})[name]}
+        if inner is None or clashes - _NO_EFFECT - {"description", "default", "nullable"}:
+            break
+        schema = inner | rest | ({"nullable": True} if key in ("anyOf", "oneOf") else {})
+    if "const" in schema and "enum" not in schema:
+        schema = {key: value for key, value in schema.items() if key != "const"} | {"enum": [schema["const"]]}
+    return _admitting_null(schema) if schema.get("nullable") is True and "type" in schema else schema
+
+
+def _stands_for(schema: Schema, root: Schema) -> tuple[str, Schema | None]:
+    if isinstance(target := _target(schema.get("$ref"), root), dict):
+        return "$ref", target
+    for key, length in (("allOf", 1), ("anyOf", 2), ("oneOf", 2)):
+        options = schema.get(key)
+        if isinstance(options, list) and len(options) == length and all(isinstance(o, dict) for o in options):
+            others = [option for option in options if option.get("type") != "null"]
+            if len(others) == 1:
+                return key, others[0]
+    return "", None
+
+
+def essence(schema: Any, root: Schema, *, ignoring: tuple[str, ...] = ()) -> Any:
+    """A form in which two schemas that mean the same are equal. Each reference is spelt out once."""
+    seen: dict[str, int] = {}
+
+    def reduce(part: Any) -> Any:
+        if not isinstance(part, dict):
+            return part
+        kept = {
+            key: sorted(value, key=encode) if key in ("required", "enum", "type") and isinstance(value, list) else value
+            for key, value in sorted(part.items())
+            if key not in _NO_EFFECT and key not in ignoring and not key.startswith("x-")
+        }
+        if (target := _target(reference := kept.get("$ref"), root)) is not None:
+            is_new = reference not in seen
+            number = seen.setdefault(str(reference), len(seen))
+            kept["$ref"] = reduce(target) if is_new else number
+        return map_subschemas(kept, reduce)
+
+    return reduce(schema)

@@ -1,0 +1,194 @@
+"""Reading one span's attributes, in the OpenTelemetry GenAI and OpenInference conventions, old and new."""
+
+from typing import Any
+
+import msgspec
+
+from driftgate.agents.messages import Message, messages_in, openai_call, reply_in
+from driftgate.files.json_text import BadJson, as_text, parse
+
+HIDDEN = "__REDACTED__"
+_KINDS = {
+    **dict.fromkeys(("llm", "chat", "text_completion", "generate_content"), "llm"),
+    **dict.fromkeys(("tool", "execute_tool"), "tool"),
+    **dict.fromkeys(("agent", "invoke_agent"), "agent"),
+    **dict.fromkeys(("retriever", "retrieval", "reranker"), "retrieval"),
+    "guardrail": "guardrail",
+    "evaluator": "judge",
+}
+
+
+class RawSpan(msgspec.Struct, kw_only=True, gc=False):
+    """A span as any sender gives it. Times are microseconds since 1970; `error` is None unless it failed."""
+
+    trace_id: str
+    id: str
+    parent_id: str | None = None
+    name: str
+    started_at: int
+    ended_at: int
+    error: str | None = None
+    attributes: dict[str, Any] = {}
+    service: str | None = None
+    scope: str | None = None
+    lost_attributes: bool = False
+
+    def first(self, *keys: str) -> Any:
+        for key in keys:
+            if (value := self.attributes.get(key)) is not None and value != HIDDEN:
+                return value
+        return None
+
+    def text(self, *keys: str) -> str | None:
+        return None if (value := self.first(*keys)) is None else as_text(value)
+
+    def count(self, *keys: str) -> int | None:
+        value = decoded(self.first(*keys))
+        return int(value) if type(value) in (int, float) and 0 <= value < 2**31 else None
+
+    @property
+    def kind(self) -> str | None:
+        """Our span type, or None if the span has nothing to do with a model."""
+        if named := self.text("openinference.span.kind", "gen_ai.operation.name"):
+            return _KINDS.get(named.lower(), "other")
+        return "llm" if self.first("gen_ai.request.model", "llm.model_name") else None
+
+    def nested(self, prefix: str) -> list[Any]:
+        """The list that was flattened into keys such as `prefix.0.message.role`."""
+        tree: dict[str, Any] = {}
+        for key, value in self.attributes.items():
+            if key.startswith(prefix) and key[len(prefix) : len(prefix) + 1] == ".":
+                *parents, last = key[len(prefix) + 1 :].split(".", 20)
+                node = tree
+                for part in parents:
+                    if not isinstance(node.get(part), dict):
+                        node[part] = {}
+                    node = node[part]
+                node[last] = value
+        return _objects(tree)
+
+
+def decoded(value: Any) -> Any:
+    """JSON text as its value, and anything else as it is."""
+    try:
+        return parse(value) if isinstance(value, str) else value
+    except BadJson:
+        return value
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    if isinstance(value, dict):
+        value = [value[key] for key in sorted((key for key in value if key.isdecimal() and len(key) < 10), key=int)]
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _inner(holder: dict[str, Any], key: str) -> dict[str, Any]:
+    return holder[key] if isinstance(holder.get(key), dict) else holder
+
+
+def _from_flat(entry: dict[str, Any]) -> Message:
+    flat = _inner(entry, "message")
+    parts = [_inner(part, "message_content") for part in _objects(flat.get("contents"))]
+    message = {"role": flat.get("role"), "content": flat.get("content", parts or None)}
+    calls = [_inner(call, "tool_call") for call in _objects(flat.get("tool_calls"))]
+    written = [(call.get("id"), _inner(call, "function")) for call in calls]
+    if written:
+        message["tool_calls"] = [
+            openai_call(key, str(call.get("name")), call.get("arguments")) for key, call in written
+        ]
+    return message | {key: flat[key] for key in ("tool_call_id", "name") if key in flat}
+
+
+def _from_parts(entry: dict[str, Any]) -> list[Message]:
+    if "parts" not in entry:
+        return [entry]
+    results, calls, content = [], [], []
+    for part in _objects(entry["parts"]):
+        if part.get("type") == "tool_call_response":
+            value = as_text(part.get("response", part.get("result")))
+            results.append({"role": "tool", "tool_call_id": part.get("id"), "content": value})
+        elif part.get("type") == "tool_call":
+            calls.append(openai_call(part.get("id"), str(part.get("name")), part.get("arguments", {})))
+        elif part.get("type") != "reasoning":
+            content.append({"type": "text", "text": part.get("content")} if part.get("type") == "text" else part)
+    message = {"role": entry.get("role"), "content": content or None} | ({"tool_calls": calls} if calls else {})
+    return [*results, message] if content or calls else results
+
+
+def _messages(span: RawSpan, structured: str, old: str, flat: str) -> list[Message]:
+    if entries := _objects(decoded(span.first(structured, old))):
+        return [message for entry in entries for message in _from_parts(entry)]
+    return [_from_flat(entry) for entry in span.nested(flat) or span.nested(old)]
+
+
+def input_messages(span: RawSpan) -> list[Message]:
+    messages = _messages(span, "gen_ai.input.messages", "gen_ai.prompt", "llm.input_messages")
+    messages = messages or messages_in(decoded(span.first("input.value", "gen_ai.prompt")))
+    if instructions := decoded(span.first("gen_ai.system_instructions")):
+        parts = [str(part.get("content", "")) for part in _objects(instructions)]
+        return [{"role": "system", "content": "\n".join(parts) or as_text(instructions)}, *messages]
+    return messages
+
+
+def output_message(span: RawSpan) -> Message | None:
+    if messages := _messages(span, "gen_ai.output.messages", "gen_ai.completion", "llm.output_messages"):
+        # OpenAI's Responses API gives each tool call as an item of its own; other choices are alternatives.
+        calls = [call for message in messages for call in _objects(message.get("tool_calls"))]
+        spoken = next((message for message in messages if message.get("content")), messages[0])
+        return spoken | {"tool_calls": calls} if calls else spoken
+    written = span.first("output.value", "gen_ai.completion")
+    reply = reply_in(decoded(written))
+    is_message = isinstance(decoded(written), dict) and ("content" in reply or "tool_calls" in reply)
+    return reply if is_message else None if written is None else {"role": "assistant", "content": as_text(written)}
+
+
+def settings(span: RawSpan) -> dict[str, Any]:
+    value = decoded(span.first("llm.invocation_parameters"))
+    return value if isinstance(value, dict) else {}
+
+
+def model_name(span: RawSpan) -> str:
+    """The model that was asked for, which is how manifests name it."""
+    asked = span.text("gen_ai.request.model", "llm.request.model_name") or settings(span).get("model")
+    return str(asked or span.text("llm.model_name", "gen_ai.response.model", "llm.response.model_name") or "unknown")
+
+
+def tool_name(span: RawSpan) -> str:
+    return span.text("gen_ai.tool.name", "tool.name") or span.name.removeprefix("execute_tool ") or "unknown"
+
+
+def described_tools(definitions: Any) -> list[dict[str, Any]]:
+    """As a plain manifest lists them, from OpenAI's, Anthropic's or GenAI's definitions."""
+    tools = [_inner(definition, "function") for definition in _objects(definitions)]
+    return [
+        {
+            "name": tool["name"],
+            "description": tool.get("description"),
+            "schema": decoded(tool.get("parameters", tool.get("input_schema"))),
+        }
+        for tool in tools
+        if isinstance(tool.get("name"), str) and tool["name"]
+    ]
+
+
+def offered_tools(span: RawSpan) -> list[dict[str, Any]]:
+    if span.kind == "tool":
+        known = {"description": span.text("tool.description", "gen_ai.tool.description")}
+        return described_tools([{"name": tool_name(span), "parameters": span.first("driftgate.tool.schema")} | known])
+    flat = [decoded(_inner(entry, "tool").get("json_schema")) for entry in span.nested("llm.tools")]
+    given = decoded(span.first("input.value")) if not flat else None
+    others = settings(span).get("tools") or (given.get("tools") if isinstance(given, dict) else None)
+    return described_tools(decoded(span.first("gen_ai.tool.definitions")) or flat or others)
+
+
+def is_incomplete(span: RawSpan) -> bool:
+    """Attributes were dropped or hidden, or JSON was cut off."""
+    if span.lost_attributes or HIDDEN in span.attributes.values():
+        return True
+    keys = ["gen_ai.input.messages", "gen_ai.output.messages"]
+    if span.kind in ("llm", "tool"):
+        keys += [
+            f"{side}.value" for side in ("input", "output") if span.first(f"{side}.mime_type") == "application/json"
+        ]
+    texts = [value for key in keys if isinstance(value := span.first(key), str) and value[:1] in ("{", "[")]
+    return any(not text.rstrip().endswith(("}", "]")) or decoded(text) is text for text in texts)

@@ -1,0 +1,102 @@
+"""What every workspace command shares: reaching the workspace, and showing a response."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from driftgate.cli import console, options
+from driftgate.errors import DriftgateError
+
+if TYPE_CHECKING:
+    from driftgate.workspace.base import Client, Operation, Response, Workspace
+
+T = TypeVar("T")
+VERDICTS = click.Choice(["keep", "repair", "replay", "drop"], case_sensitive=False)
+PRESETS = click.Choice(["default", "strict", "permissive"], case_sensitive=False)
+DAYS = click.FloatRange(0, 1_000_000)
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
+    context.meta[str(parameter.name)] = value
+
+
+server = options.together(
+    click.option("--base-url", expose_value=False, callback=_remember, help="A server, in place of the local store."),
+    click.option("--api-key", expose_value=False, callback=_remember, help="The key for that server."),
+)
+shown = options.together(options.output_format, server)
+agent_filter = click.option("--agent-name", "--agent", help="Only this agent's.")
+agent = click.option("--agent-name", "--agent", required=True, help="The agent's name.")
+paging = options.together(
+    click.option("--limit", type=click.IntRange(1, 1000), default=20, show_default=True, help="How many to list."),
+    click.option("--offset", type=click.IntRange(0), default=0, help="How many to pass over first."),
+)
+trace_filter = options.together(
+    agent_filter,
+    click.option(
+        "--status",
+        type=click.Choice(["success", "error", "degraded", "partial", "running"], case_sensitive=False),
+        help="Only runs that ended so.",
+    ),
+    click.option(
+        "--quality",
+        type=click.Choice(["pass", "fail", "review", "unscored"], case_sensitive=False),
+        help="Only traces with this quality verdict.",
+    ),
+    click.option("--source-type", help="Only traces from this source, such as production."),
+    click.option("--session-id", help="Only this conversation's."),
+    click.option("--since-days", type=DAYS, help="Only traces of the last so many days."),
+)
+policy = click.option("--policy", type=PRESETS, help="A preset, in place of the agent's policy.")
+
+
+def _local() -> "Workspace":
+    from driftgate.project.config import root_for
+    from driftgate.project.state import State
+    from driftgate.workspace.base import open_workspace
+
+    return open_workspace(State(root_for(Path())))
+
+
+def client() -> "Client":
+    from driftgate.project.config import load_dotenv, root_for
+    from driftgate.workspace.base import connect
+
+    meta = click.get_current_context().meta
+    if "client" not in meta:
+        load_dotenv(Path(), root_for(Path()))
+        meta["client"] = connect(_local, meta.get("base_url"), meta.get("api_key"))
+    connected: Client = meta["client"]
+    return connected
+
+
+def call(operation: "Operation[Any, Response]", **fields: Any) -> "Response":
+    """The request is checked as a server would check it. A field that is None or empty was not given."""
+    import msgspec
+
+    given = {name: value for name, value in fields.items() if value is not None and value != ()}
+    try:
+        request = msgspec.convert(given, operation.request_type)
+    except msgspec.ValidationError as error:
+        raise DriftgateError(str(error).replace("`$.", "`")) from error
+    return client().call(operation, request)
+
+
+def show(response: T, as_json: bool, lines: Callable[[T], Iterable[str]]) -> None:
+    if as_json:
+        console.show_json(response)
+    else:
+        console.show_lines(lines(response))
+
+
+def deliver(chunks: Iterable[bytes], output: Path | None, *inputs: Path | None) -> None:
+    """To a file, which is replaced only once all is written, or else to standard output."""
+    from driftgate.files.atomic import check_output, write_atomically
+
+    if output is None:
+        console.write(chunks)
+        return
+    check_output(output, [*_local().database.files, *filter(None, inputs)])
+    write_atomically(output, chunks)

@@ -1,0 +1,154 @@
+"""The regression and compatibility checks, for the terminal and as GitHub annotations."""
+
+from collections.abc import Iterator, Sequence
+
+from driftgate.agents.grading import Finding
+from driftgate.agents.tool_moves import Change
+from driftgate.render.ansi import literal, paint
+from driftgate.render.parts import MAX_LISTED, heading, plural, row
+from driftgate.render.tables import short, table
+from driftgate.workspace.compatibility import CompatReport
+from driftgate.workspace.regression import ChangeImpact, FailOn, RegressionReport
+from driftgate.workspace.survey import GradedTrace
+
+_STYLES = {"high": "fail", "medium": "warn", "low": "dim", "none": "dim"}
+
+
+def _place(name: str, path: str | None) -> str:
+    return f"{name}({path})" if path else name
+
+
+def change_lines(changes: Sequence[Change], impacts: Sequence[ChangeImpact] | None = None) -> Iterator[str]:
+    counts = {(i.surface_change_type, i.surface_name, i.path): i.affected_trace_count for i in impacts or ()}
+    yield from heading(f"Changes ({len(changes):,})")
+    width = max(len(literal(_place(change.name, change.path), 50)) for change in changes)
+    for change in changes:
+        count = counts.get((change.type, change.name, change.path))
+        kind = change.type.partition("_")[0]
+        yield (
+            f"  {paint(change.severity.ljust(6), _STYLES[change.severity])}  {paint(kind.ljust(6), 'dim')}  "
+            f"{literal(_place(change.name, change.path), 50).ljust(width)}  {literal(change.detail['summary'], 200)}"
+            + (paint(f"  [{plural(count, 'trace')}]", "bold") if count else "")
+        )
+
+
+def _finding(finding: Finding) -> str:
+    call = "" if finding.call is None else f"call {finding.call + 1}, "
+    return literal(f"{call}{_place(finding.component, finding.path)}: {finding.message}", 200)
+
+
+def _trace_lines(title: str, traces: Sequence[GradedTrace], total: int, verbose: bool) -> Iterator[str]:
+    shown = traces if verbose else traces[:MAX_LISTED]
+    more = "--traces-output FILE writes all" if verbose else "--verbose shows more"
+    if shown:
+        yield from heading(
+            f"{title} ({total:,})" if len(shown) == total else f"{title} ({len(shown):,} of {total:,}; {more})"
+        )
+    for trace in shown:
+        worst = [f for f in trace.findings if f.impact == trace.impact or f.verdict == trace.verdict != "keep"]
+        verdict = "flag" if trace.verdict == "keep" and trace.flagged else trace.verdict
+        lead = f"{short(trace.trace_id)}  {paint(trace.impact.ljust(6), _STYLES[trace.impact])}  {verdict.ljust(6)}"
+        for index, finding in enumerate(worst[:3]):
+            yield f"  {lead if index == 0 else ' ' * (len(short(trace.trace_id)) + 16)}  {_finding(finding)}"
+
+
+def regression_lines(report: RegressionReport, verbose: bool = False, fail_on: FailOn = "high") -> Iterator[str]:
+    yield paint(f"Regression check: {literal(report.agent_name)}", "bold")
+    stored = short(report.candidate_manifest_id) if report.candidate_manifest_id else "not stored"
+    yield row("Candidate", f"{literal(report.candidate_manifest_label)} ({stored})")
+    if report.baseline_reason:
+        known = f" ({short(report.baseline_manifest_id)})" if report.baseline_manifest_id else ""
+        yield row("Baseline", f"{literal(report.baseline_manifest_label)}{known}: {report.baseline_reason}")
+    if changes := report.diff_summary.changes:
+        affected, breakdown = report.high_risk_count + report.medium_risk_count, report.eval_breakdown
+        if report.total_traces_analyzed:
+            yield row(
+                "Traces",
+                f"{report.high_risk_count:,} high, {report.medium_risk_count:,} medium, "
+                f"{report.low_risk_count - report.unaffected_count:,} low, {report.unaffected_count:,} untouched",
+            )
+        if affected:
+            yield row(
+                "Affected",
+                f"{breakdown.passing_affected:,} were passing, {breakdown.failing_affected:,} failing, "
+                f"{breakdown.unscored_affected:,} unscored",
+            )
+        yield from change_lines(changes, report.impacts)
+        listed = [trace for trace in report.traces if trace.impact in ("high", "medium")]
+        yield from _trace_lines("Affected traces", listed, affected, verbose)
+    status = (
+        "fail"
+        if report.fails(fail_on)
+        else "warn"
+        if report.fails("medium") or report.verdict == "unverified"
+        else "pass"
+    )
+    yield from (
+        "",
+        f"{paint(status.upper() + ':', status)} {report.verdict.replace('_', ' ')}. {report.verdict_message}",
+    )
+
+
+def compat_lines(report: CompatReport, verbose: bool = False) -> Iterator[str]:
+    if report.message:
+        yield literal(report.message)
+        return
+    yield paint(literal(f"Compatibility: {report.agent_name}, {report.old_version} to {report.new_version}"), "bold")
+    flagged = f"; {report.flagged:,} flagged for a look" if report.flagged else ""
+    yield row("Traces", f"{report.total_traces:,}{flagged}")
+    for verdict, meaning in (
+        ("keep", "usable as they are"),
+        ("repair", "usable once their calls are rewritten"),
+        ("replay", "good input, stale output"),
+        ("drop", "no longer usable"),
+    ):
+        yield row(verdict.capitalize(), f"{getattr(report, verdict):,} {paint(meaning, 'dim')}")
+    if report.component_impact:
+        yield from heading("By component")
+        rows = ((name, *counts.values()) for name, counts in report.component_impact.items())
+        yield from table(("component", "repair", "replay", "drop"), rows)
+    if verbose:
+        listed = [trace for trace in report.traces if trace.verdict != "keep"]
+        yield from _trace_lines("Traces", listed, report.total_traces - report.keep, verbose)
+    old, new = short(report.old_manifest_id or "observed"), short(report.new_manifest_id)
+    pair = f"--old-manifest-id {old} --new-manifest-id {new}"
+    if report.repair or report.replay:
+        yield from heading("Next")
+        yield from [f"  driftgate repair preview {pair}"] * bool(report.repair)
+        yield from [f"  driftgate replay create --target-manifest-id {new}"] * bool(
+            report.replay
+        )
+
+
+def _annotation(level: str, title: str, message: str) -> str:
+    def escaped(text: str) -> str:
+        return literal(text, 1000).replace("%", "%25")
+
+    return f"::{level} title={escaped(title).replace(':', '%3A').replace(',', '%2C')}::{escaped(message)}"
+
+
+def regression_annotations(report: RegressionReport, fail_on: FailOn) -> Iterator[str]:
+    level = (
+        "error"
+        if report.fails(fail_on)
+        else "warning"
+        if report.fails("medium") or report.verdict == "unverified"
+        else "notice"
+    )
+    yield _annotation(level, f"{report.agent_name}: {report.verdict.replace('_', ' ')}", report.verdict_message)
+    # GitHub shows ten annotations of a level for each step.
+    for impact in report.impacts[: MAX_LISTED - 1]:
+        samples = ", ".join(map(short, impact.sample_trace_ids))
+        message = (
+            f"{plural(impact.affected_trace_count, 'trace')}: {impact.explanation}"
+            + f" (such as {samples})" * bool(samples)
+        )
+        yield _annotation(
+            level if impact.severity == "high" else "warning", _place(impact.surface_name, impact.path), message
+        )
+
+
+def compat_annotations(report: CompatReport) -> Iterator[str]:
+    counts = ", ".join(f"{getattr(report, verdict):,} {verdict}" for verdict in ("keep", "repair", "replay", "drop"))
+    level = "warning" if report.replay or report.drop else "notice"
+    yield _annotation(level, f"{report.agent_name}: compatibility", report.message or counts)

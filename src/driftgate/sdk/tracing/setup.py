@@ -1,0 +1,116 @@
+"""Setting tracing up, and the calls that go to the store at once."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from driftgate.agents.manifest_forms import read_manifest
+from driftgate.agents.scores import GivenScore
+from driftgate.agents.traces import SOURCE_TYPES
+from driftgate.errors import DriftgateError, suggest
+from driftgate.files.json_text import plain
+from driftgate.project.config import root_for
+from driftgate.project.state import State
+from driftgate.sdk.tracing.signatures import describe_tool
+from driftgate.store.database import StoreUnavailable
+from driftgate.workspace import manifests, scoring
+from driftgate.workspace.base import Client, Workspace, connect, open_workspace
+from driftgate.workspace.manifest_files import leave_id
+from driftgate.workspace.recording import ExportStatus, log, recorder
+
+
+def _local(store: str | os.PathLike[str] | None = None) -> Workspace:
+    return open_workspace(State(root_for(Path()).absolute()), os.fspath(store) if store else None)
+
+
+def _client() -> Client:
+    return recorder.client or connect(_local)
+
+
+def init(
+    *,
+    agent_name: str | None = None,
+    store: str | os.PathLike[str] | None = None,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    source_type: str = "production",
+    tracer_provider: Any = None,
+    enabled: bool = True,
+) -> None:
+    """Start recording traces: those of `@driftgate.trace`, and of any OpenTelemetry instrumentation.
+
+    Call it after setting up the app's own tracer provider, if it has one; Driftgate then listens to that.
+    Traces go to the project's store, or to `store`, in the background, and are flushed at exit.
+    """
+    if source_type not in SOURCE_TYPES:
+        raise DriftgateError(f"source_type '{source_type}' is unknown; {suggest(source_type, SOURCE_TYPES)}")
+    flush()
+    recorder.client = connect(lambda: _local(store), base_url, api_key) if enabled else None
+    recorder.agent_name, recorder.source_type = agent_name, source_type
+    if enabled:
+        recorder.join(tracer_provider)
+
+
+def flush(timeout_s: float = 30.0) -> bool:
+    """Wait until every finished span is stored. False if time ran out, or if any was lost meanwhile."""
+    lost = recorder.status.lost
+    return recorder.flush(timeout_s) and recorder.status.lost == lost
+
+
+def export_status() -> ExportStatus:
+    """How many spans were `sent`, are `waiting` and were `lost`, and the `last_error`."""
+    return msgspec.structs.replace(recorder.status)
+
+
+def _manifest(agent_name: str, parts: dict[str, Any]) -> dict[str, Any]:
+    tools = [describe_tool(each) if not isinstance(each, dict | str) else each for each in parts.get("tools") or ()]
+    try:
+        return dict(plain(parts | {"agent_name": agent_name, "tools": tools}))
+    except TypeError as error:
+        raise DriftgateError(f"not a valid manifest: {error}") from error
+
+
+def register_manifest(agent_name: str, **parts: Any) -> str | None:
+    """Declare what the agent is made of. This process's traces of it then cite that manifest, whose id is returned.
+
+    The keywords are those of a plain manifest: `tools`, `prompts`, `models`, `output_schema`, `version_label` and
+    the rest. A tool is a mapping, a function, or a LangChain tool. If the store cannot be reached, the app goes
+    on: a warning is logged and None is returned.
+    """
+    manifest = _manifest(agent_name, parts)
+    read_manifest(manifest)
+    try:
+        registered = _client().call(manifests.register_manifest, manifests.RegisterManifest(manifest))
+    except StoreUnavailable as error:
+        log.warning("Driftgate could not register the manifest: %s", error)
+        return None
+    recorder.manifest_ids[agent_name] = registered.manifest_id
+    return registered.manifest_id
+
+
+def flush_manifest_for_ci(agent_name: str, *, output_path: str | os.PathLike[str] | None = None, **parts: Any) -> str:
+    """Register a candidate manifest, and leave its id where `driftgate regression-check` looks for it.
+
+    That is `output_path`, else `$GITHUB_OUTPUT`, else `decimal_manifest_id.txt`.
+    """
+    registered = _client().call(manifests.register_manifest, manifests.RegisterManifest(_manifest(agent_name, parts)))
+    leave_id(registered.manifest_id, Path(output_path) if output_path else None)
+    return registered.manifest_id
+
+
+def score(
+    trace_id: str,
+    name: str,
+    score: float,
+    *,
+    passed: bool | None = None,
+    reason: str | None = None,
+    source: str = "custom",
+    category: str = "quality",
+) -> None:
+    """Put a score from 0 to 1 on a finished trace."""
+    flush()
+    given = GivenScore(name, float(score), passed, reason, category=category)
+    _client().call(scoring.push_scores, scoring.PushScores(trace_id, [given], source))

@@ -1,0 +1,1 @@
+"""The database of traces, manifests, repairs, replays and datasets: SQLite or PostgreSQL."""

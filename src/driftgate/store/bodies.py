@@ -1,0 +1,61 @@
+"""Documents that share long texts, such as a system prompt, with each text stored once.
+
+In a packed document a text's JSON is replaced by its hash between two NUL bytes, which JSON cannot hold.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from driftgate.files.json_text import encode
+from driftgate.store import tables
+from driftgate.store.database import insert_rows, present
+
+SHORTEST_SHARED = 200
+_decode = msgspec.json.Decoder().decode
+
+
+class Packer:
+    """Packs documents outside a transaction; `save` then stores their texts inside the one that stores them."""
+
+    def __init__(self) -> None:
+        self._texts: dict[bytes, bytes] = {}
+
+    def pack(self, data: bytes, shared: Iterable[Any]) -> bytes:
+        for content in map(encode, shared):
+            if (marker := self._texts.get(content)) is None:
+                marker = self._texts[content] = b"\0%s\0" % hashlib.sha256(content).hexdigest()[:32].encode()
+            data = data.replace(content, marker)
+        return data
+
+    def save(self, connection: Connection) -> None:
+        contents = {marker[1:-1].decode(): content for content, marker in self._texts.items()}
+        stored = present(connection, tables.texts.c.hash, contents)
+        insert_rows(connection, tables.texts, [row for row in contents.items() if row[0] not in stored])
+
+
+class Unpacker:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._text = lru_cache(1000)(self._read_text)
+
+    def _read_text(self, digest: bytes) -> bytes:
+        query = select(tables.texts.c.content).where(tables.texts.c.hash == digest.decode())
+        return bytes(self._connection.execute(query).scalar_one())
+
+    def data(self, body: bytes) -> bytes:
+        parts = body.split(b"\0")
+        parts[1::2] = map(self._text, parts[1::2])
+        return b"".join(parts)
+
+    def document(self, body: bytes) -> dict[str, Any]:
+        document: dict[str, Any] = _decode(self.data(body))
+        return document
+
+
+def hashes_in(body: bytes) -> list[str]:
+    return [digest.decode() for digest in body.split(b"\0")[1::2]]

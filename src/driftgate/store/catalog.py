@@ -1,0 +1,132 @@
+"""One agent's manifests: registering them, and which is active."""
+
+import uuid
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from driftgate.agents.manifests import Manifest, Snapshot, merged_view, schemas_by_hash
+from driftgate.agents.traces import now
+from driftgate.files.json_text import encode
+from driftgate.store.database import NotFound, find_row, take_seqs
+from driftgate.store.tables import manifest_aliases, manifests
+
+snapshot_in = msgspec.json.Decoder(Snapshot).decode
+_FACTS = [column for column in manifests.c if column.name != "document"]
+
+
+def find_manifest(connection: Connection, reference: str) -> Any:
+    try:
+        return find_row(connection, manifests, reference, "manifest")
+    except NotFound:
+        alias = find_row(connection, manifest_aliases, reference, "manifest")
+        return find_row(connection, manifests, alias.manifest_id, "manifest")
+
+
+class Catalog:
+    def __init__(self, connection: Connection, agent_name: str) -> None:
+        self.agent_name = agent_name
+        self._connection = connection
+        self._mine = manifests.c.agent_name == agent_name
+        self._loaded: dict[str, Manifest] = {}
+        self._reload()
+
+    def _reload(self) -> None:
+        query = select(*_FACTS).where(self._mine).order_by(manifests.c.seq)
+        self.rows = {row.id: row for row in self._connection.execute(query)}
+        self.declared = [row for row in self.rows.values() if row.status != "observed"]
+        self.active = next((row for row in self.declared if row.status == "active"), None)
+
+    def get(self, manifest_id: str) -> Manifest:
+        if manifest_id not in self._loaded:
+            document = self._connection.execute(select(manifests.c.document).where(manifests.c.id == manifest_id))
+            self._loaded[manifest_id] = self.view(snapshot_in(document.scalar_one()))
+        return self._loaded[manifest_id]
+
+    def view(self, snapshot: Snapshot) -> Manifest:
+        return Manifest(snapshot, lambda: self._schemas)
+
+    @cached_property
+    def _schemas(self) -> dict[str, Any]:
+        return schemas_by_hash(map(snapshot_in, self._connection.scalars(select(manifests.c.document))))
+
+    def find(self, reference: str) -> Manifest:
+        """By id, the start of one, or version label."""
+        labelled = [row for row in self.declared if row.version_label == reference]
+        row = labelled[0] if len(labelled) == 1 else find_manifest(self._connection, reference)
+        if row.id not in self.rows:
+            raise NotFound(f"manifest '{reference}' belongs to the agent '{row.agent_name}', not '{self.agent_name}'")
+        return self.get(row.id)
+
+    def with_hash(self, manifest_hash: str | None) -> Any:
+        return next((row for row in self.rows.values() if row.manifest_hash == manifest_hash), None)
+
+    @cached_property
+    def declared_ids(self) -> dict[str, str]:
+        """Every id by which a trace may cite a declared manifest."""
+        own = {row.id: row.id for row in self.declared}
+        aliases = select(manifest_aliases).join(manifests, manifests.c.id == manifest_aliases.c.manifest_id)
+        rows = self._connection.execute(aliases.where(self._mine, manifests.c.status != "observed"))
+        return {row.id: row.manifest_id for row in rows} | own
+
+    def merged(self, *, before: int | None = None) -> Manifest | None:
+        observed = [row for row in self.rows.values() if row.status == "observed" and (not before or row.seq < before)]
+        snapshots = [self.get(row.id).snapshot for row in sorted(observed, key=lambda row: (row.seen_at, row.seq))]
+        return self.view(merged_view(snapshots)) if snapshots else None
+
+    def register(self, snapshot: Snapshot) -> tuple[Any, bool]:
+        """The manifest's row, and whether it is new."""
+        existing = self.with_hash(snapshot.manifest_hash)
+        is_free = bool(snapshot.id) and not self._is_taken(str(snapshot.id))
+        manifest_id = existing.id if existing else str(snapshot.id if is_free else uuid.uuid4())
+        if existing and is_free:
+            self._connection.execute(manifest_aliases.insert().values(id=snapshot.id, manifest_id=existing.id))
+        values: dict[str, Any] = {"seen_at": now()}
+        if existing is None or (existing.status == "observed" and snapshot.is_declared):
+            label = snapshot.version_label or (self._next_label() if snapshot.is_declared else None)
+            values |= {
+                "seq": take_seqs(self._connection, 1),
+                "version_label": label,
+                "status": "observed" if not snapshot.is_declared else "candidate" if self.rows else "active",
+                "parent_manifest_id": self.declared[-1].id if self.declared and snapshot.is_declared else None,
+                "document": encode(msgspec.structs.replace(snapshot, id=manifest_id, version_label=label)),
+            }
+        if existing:
+            self.update(manifest_id, **values)
+        else:
+            identity = {"id": manifest_id, "agent_name": self.agent_name, "manifest_hash": snapshot.manifest_hash}
+            self._connection.execute(
+                manifests.insert().values(was_checked=False, created_at=now(), **identity, **values)
+            )
+        self._loaded.pop(manifest_id, None)
+        self._reload()
+        return self.rows[manifest_id], existing is None
+
+    def _is_taken(self, manifest_id: str) -> bool:
+        queries = (select(table.c.id).where(table.c.id == manifest_id) for table in (manifests, manifest_aliases))
+        return any(self._connection.scalar(query) for query in queries)
+
+    def _next_label(self) -> str:
+        taken, number = {row.version_label for row in self.declared}, len(self.declared) + 1
+        while f"v{number}" in taken:
+            number += 1
+        return f"v{number}"
+
+    def update(self, manifest_id: str, **values: Any) -> None:
+        self._connection.execute(manifests.update().where(manifests.c.id == manifest_id).values(**values))
+
+    def activate(self, manifest_id: str, live_at: int | None, trace_id: str | None = None) -> None:
+        replaced_id = self.active.id if self.active and self.active.id != manifest_id else None
+        if replaced_id:
+            self.update(replaced_id, status="superseded")
+        self.update(manifest_id, status="active", live_at=live_at, activated_by=trace_id, replaced_id=replaced_id)
+        self._reload()
+
+    def undo_activation_by(self, trace_id: str) -> None:
+        if self.active and self.active.activated_by == trace_id:
+            self.update(self.active.id, status="candidate", live_at=None, activated_by=None)
+            if self.active.replaced_id:
+                self.update(self.active.replaced_id, status="active")
+            self._reload()

@@ -1,0 +1,233 @@
+"""Opening the database, and its transactions. All that differs between SQLite and PostgreSQL is in this file."""
+
+import itertools
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, Engine, Table
+
+from driftgate.errors import DriftgateError
+from driftgate.redaction import remember_secret
+from driftgate.store import tables
+
+T = TypeVar("T")
+BUSY_TIMEOUT_S = 60
+# Well below either database's limit on the values of one statement.
+_IN_LIST = 5000
+_MIGRATION_LOCK = 0x64726966
+_SQLITE_SETTINGS = ("synchronous = FULL", "cache_size = -48000", "wal_autocheckpoint = 4000", "secure_delete = FAST")
+
+
+class StoreUnavailable(DriftgateError):
+    """The database is busy, full or out of reach. Nothing of the transaction was kept, and it can be tried again."""
+
+
+class NotFound(DriftgateError):
+    """Nothing has this id or name."""
+
+
+class Conflict(DriftgateError):
+    """The request is at odds with what is stored, such as a name that is taken."""
+
+
+class Database:
+    """Safe to share between threads. An embedded store that does not exist reads as empty until the first write."""
+
+    def __init__(self, location: str | Path, prepare: Callable[[], object] = lambda: None) -> None:
+        self._url = _url_of(location)
+        self._file = Path(self._url.database or "") if self._url.get_backend_name() == "sqlite" else None
+        self.name = str(self._file) if self._file else self._url.set(query={}).render_as_string()
+        self.files = [self._file] if self._file else []
+        self._prepare = prepare
+        self._engine: Engine | None = None
+        self._opening = threading.Lock()
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """One unchanging view, which holds no writer up."""
+        with self._translating():
+            if self._engine is None and self._file and not self._file.exists():
+                with sa.create_engine("sqlite://", poolclass=sa.NullPool).connect() as connection:
+                    tables.metadata.create_all(connection)
+                    yield connection
+                return
+            with self._open().connect() as connection:
+                yield connection if self._file else connection.execution_options(isolation_level="REPEATABLE READ")
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """One transaction, which is on disk when the block ends. Writers take turns, so keep it short."""
+        with self._translating(), self._open().begin() as connection:
+            take_seqs(connection, 0)
+            yield connection
+
+    def close(self) -> None:
+        if self._engine:
+            self._engine.dispose()
+
+    def leave_connections_to_parent(self) -> None:
+        """Call this in a forked child."""
+        self._opening = threading.Lock()
+        if self._engine:
+            self._engine.dispose(close=False)
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except sa.exc.DatabaseError as error:
+            if not isinstance(error, sa.exc.OperationalError) and type(error) is not sa.exc.DatabaseError:
+                raise
+            raise StoreUnavailable(f"cannot use the store {self.name}: {str(error.orig).splitlines()[0]}") from error
+
+    def _open(self) -> Engine:
+        with self._opening:
+            if self._engine is None:
+                engine = self._sqlite() if self._file else self._postgresql()
+                with engine.connect() as connection:
+                    version = _version(connection)
+                if version != tables.VERSION:
+                    self._migrate(engine, version)
+                self._engine = engine
+            return self._engine
+
+    def _sqlite(self) -> Engine:
+        self._prepare()
+        engine = sa.create_engine(self._url, connect_args={"timeout": BUSY_TIMEOUT_S}, max_overflow=-1)
+
+        @sa.event.listens_for(engine, "connect")
+        def configure(driver: Any, record: Any) -> None:
+            # Left to itself, the driver begins no transaction for a query or for a change of schema.
+            driver.isolation_level = None
+            for setting in _SQLITE_SETTINGS:
+                driver.execute(f"PRAGMA {setting}")
+
+        @sa.event.listens_for(engine, "begin")
+        def begin(connection: Connection) -> None:
+            connection.exec_driver_sql(connection.get_execution_options().get("sqlite_begin", "BEGIN"))
+
+        return engine
+
+    def _postgresql(self) -> Engine:
+        try:
+            return sa.create_engine(self._url, pool_pre_ping=True, connect_args={"connect_timeout": 10})
+        except ImportError as error:
+            raise DriftgateError('a PostgreSQL store needs its driver: pip install ".[postgres]"') from error
+
+    def _migrate(self, engine: Engine, version: str | None) -> None:
+        if version and version > tables.VERSION:
+            raise DriftgateError(
+                f"the store {self.name} was written by a newer Driftgate (its format is {version}, ours "
+                f"{tables.VERSION}); upgrade Driftgate. The store was not changed"
+            )
+        from alembic import command, config
+
+        settings = config.Config()
+        settings.set_main_option("script_location", "driftgate.store:migrations")
+        with engine.connect().execution_options(sqlite_begin="BEGIN IMMEDIATE") as connection:
+            if self._file:
+                _use_wal(connection)
+            with connection.begin():
+                if not self._file:
+                    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+                settings.attributes["connection"] = connection
+                command.upgrade(settings, "head")
+
+
+def _use_wal(connection: Connection) -> None:
+    import sqlite3
+    import time
+
+    # SQLite does not wait its turn for this one statement, which two first writers may run at once.
+    for tries_left in reversed(range(100)):
+        try:
+            connection.connection.cursor().execute("PRAGMA journal_mode = WAL")
+        except sqlite3.OperationalError as error:
+            if not tries_left:
+                raise StoreUnavailable(f"cannot set up the store: {error}") from error
+            time.sleep(0.05)
+        else:
+            return
+
+
+def _version(connection: Connection) -> str | None:
+    if not sa.inspect(connection).has_table("driftgate_version"):
+        return None
+    return connection.exec_driver_sql("SELECT version_num FROM driftgate_version").scalar()
+
+
+def _url_of(location: str | Path) -> sa.URL:
+    if isinstance(location, Path) or "://" not in location:
+        return sa.URL.create("sqlite", database=str(Path(location).absolute()))
+    try:
+        url = sa.make_url(location)
+    except (sa.exc.ArgumentError, ValueError):
+        raise DriftgateError("the store's URL is malformed; write postgresql://USER:PASSWORD@HOST/DATABASE") from None
+    if url.password:
+        remember_secret(url.password)
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or not url.database:
+        raise DriftgateError("the store is a file's path, or a URL that starts with postgresql://")
+    return url
+
+
+def take_seqs(connection: Connection, count: int) -> int:
+    """The first of `count` numbers that nothing has yet."""
+    writer = tables.writer
+    taken = writer.update().values(last_seq=writer.c.last_seq + count).returning(writer.c.last_seq)
+    return int(connection.execute(taken).scalar_one()) - count + 1
+
+
+def _marks(connection: Connection, count: int) -> str:
+    return ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * count)
+
+
+def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Whole rows in column order, handed straight to the driver; text must be `storable` already."""
+    if rows:
+        names = ", ".join(f'"{column.name}"' for column in table.c)
+        statement = f"INSERT INTO {table.name} ({names}) VALUES ({_marks(connection, len(table.c))})"
+        connection.exec_driver_sql(statement, list(rows))
+
+
+def in_batches(items: Iterable[T], size: int = _IN_LIST) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while batch := list(itertools.islice(iterator, size)):
+        yield batch
+
+
+def present(connection: Connection, column: sa.Column[Any], values: Iterable[T]) -> set[T]:
+    """Those of the values that the column holds; text must be `storable` already."""
+    query = f"SELECT {column.name} FROM {column.table.name} WHERE {column.name} IN "
+    return {
+        value
+        for batch in in_batches(values)
+        for value in connection.exec_driver_sql(f"{query}({_marks(connection, len(batch))})", tuple(batch)).scalars()
+    }
+
+
+def streamed(connection: Connection, query: Any) -> Iterator[Any]:
+    with connection.execute(query.execution_options(yield_per=500)) as result:
+        for rows in result.partitions():
+            yield from rows
+
+
+def find_row(connection: Connection, table: Table, reference: str, noun: str) -> Any:
+    """The row with this id, or the only one whose id starts so."""
+    key = table.c.id
+    if exact := connection.execute(table.select().where(key == reference)).first():
+        return exact
+    starts = sa.func.substr(key, 1, len(reference)) == sa.literal(reference, tables.Text)
+    # The range lets SQLite use the index. PostgreSQL orders text by language, where no range matches a prefix.
+    narrowed = [key > reference, key < f"{reference}\U0010ffff"] if connection.dialect.name == "sqlite" else []
+    rows = connection.execute(table.select().where(starts, *narrowed).limit(2)).all() if reference else []
+    if len(rows) > 1:
+        raise DriftgateError(f"'{reference}' begins the id of more than one {noun}; give more of it")
+    if not rows:
+        raise NotFound(f"there is no {noun} '{reference}'")
+    return rows[0]

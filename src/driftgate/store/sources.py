@@ -1,0 +1,61 @@
+"""Which manifest each arriving trace ran under, and what production traces say about which is deployed."""
+
+from collections.abc import Sequence
+
+from driftgate.agents.calls import Call
+from driftgate.agents.manifests import Manifest, is_model
+from driftgate.agents.traces import Trace
+from driftgate.store.catalog import Catalog
+
+
+class Sources:
+    """Follows one agent through one transaction."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._follow_active()
+
+    def _follow_active(self) -> None:
+        catalog = self._catalog
+        self._active = catalog.get(catalog.active.id) if catalog.active else None
+        self._live_at: int | None = catalog.active.live_at if catalog.active else None
+        self._candidates = [row.id for row in reversed(catalog.declared) if row.status == "candidate"]
+
+    def source_of(self, trace: Trace, calls: Sequence[Call], started_at: int) -> Manifest | None:
+        cited = self._catalog.declared_ids.get(trace.manifest_id) if trace.manifest_id else None
+        if trace.source_type == "production" and (self._live_at is None or started_at > self._live_at):
+            deployed = cited or (self._proven_by(trace, calls) if self._candidates else None)
+            if deployed and (self._active is None or deployed != self._active.id):
+                self.finish()
+                self._catalog.activate(deployed, started_at, str(trace.id))
+                self._follow_active()
+            self._live_at = started_at
+        return self._catalog.get(cited) if cited else self._active
+
+    def _proven_by(self, trace: Trace, calls: Sequence[Call]) -> str | None:
+        """The newest candidate that has all that the trace used, some of which the active manifest lacks."""
+        if (active := self._active or self._catalog.merged()) is None:
+            return None
+        tools, models = {call.name for call in calls}, {call.model_name for call in trace.llm_calls or ()}
+
+        def covered(manifest: Manifest) -> set[str]:
+            return {used for used in models if any(is_model(used, model) for model in manifest.model_ids)}
+
+        def quoted(manifest: Manifest) -> list[str]:
+            return [text for text in manifest.prompts.values() if trace.quotes(text)]
+
+        def beyond(some: list[str], others: list[str]) -> bool:
+            # A prompt that was only shortened is still quoted by every trace of the longer one.
+            return any(all(text not in other for other in others) for text in some)
+
+        for candidate in map(self._catalog.get, self._candidates):
+            if tools <= candidate.tools.keys() and (covered(candidate) == models or not candidate.model_ids):
+                theirs, ours = quoted(candidate), quoted(active)
+                is_new = tools - active.tools.keys() or (active.model_ids and covered(candidate) - covered(active))
+                if (is_new or (active.prompts and beyond(theirs, ours))) and not beyond(ours, theirs):
+                    return candidate.id
+        return None
+
+    def finish(self) -> None:
+        if self._active and self._live_at is not None:
+            self._catalog.update(self._active.id, live_at=self._live_at)

@@ -1,0 +1,219 @@
+"""Storing and reading traces and their scores."""
+
+import hashlib
+import uuid
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from driftgate.agents.calls import Call, tool_calls
+from driftgate.agents.messages import messages_in
+from driftgate.agents.scores import Score, roll_up
+from driftgate.agents.shapes import Shape, shape_of
+from driftgate.agents.traces import BadTrace, Trace, now, period, read_trace
+from driftgate.files.json_text import encode
+from driftgate.redaction import Redactor
+from driftgate.store.bodies import SHORTEST_SHARED, Packer, Unpacker, hashes_in
+from driftgate.store.catalog import Catalog
+from driftgate.store.database import in_batches, insert_rows, present, streamed, take_seqs
+from driftgate.store.sources import Sources
+from driftgate.store.tables import bodies, dataset_rows, revisions, scores, shapes, storable, texts, traces
+
+MAX_TRACE_BYTES = 32_000_000
+calls_in = msgspec.json.Decoder(list[Call]).decode
+shape_in = msgspec.json.Decoder(Shape).decode
+_SYSTEM_ROLES = ("system", "developer")
+
+
+def system_texts(message_lists: Iterable[Any]) -> list[str]:
+    found = []
+    for messages in message_lists:
+        for message in messages if type(messages) is list else messages_in(messages):
+            if type(message) is dict and message.get("role") in _SYSTEM_ROLES:
+                text = message.get("content")
+                if type(text) is str and len(text) >= SHORTEST_SHARED and text not in found:
+                    found.append(text)
+    return found
+
+
+def shared_texts(trace: Trace) -> list[str]:
+    return system_texts([call.rendered_input for call in trace.llm_calls or ()])
+
+
+class _Ready(msgspec.Struct, gc=False):
+    id: str
+    trace: Trace
+    calls: list[Call]
+    period: tuple[int, int]
+    body: bytes
+
+
+class Batch:
+    """Traces are checked and packed by `add`, so that the transaction in `store` is short."""
+
+    def __init__(self) -> None:
+        self._ready: dict[str, _Ready] = {}
+        self._packer = Packer()
+        self._redactor = Redactor()
+        self._arrival = now()
+        self._shape_ids: dict[Shape, int] = {}
+
+    def add(self, document: Any) -> str:
+        """The trace's id."""
+        data = encode(document)
+        if len(data) > MAX_TRACE_BYTES:
+            raise BadTrace(f"the trace is larger than the limit of {MAX_TRACE_BYTES:,} bytes")
+        if self._redactor.suspects(msgspec.Raw(data)):
+            data = encode(document := self._redactor.value(document))
+        trace = read_trace(document)
+        if trace.id is None or trace.id == "":
+            # From the content, so that importing a file again adds nothing.
+            trace.id = str(uuid.UUID(bytes=hashlib.sha256(encode(document, sort_keys=True)).digest()[:16], version=4))
+            data = encode(document | {"id": trace.id})
+        trace_id = storable(str(trace.id))
+        if trace_id not in self._ready:
+            calls = [Call(call.name, call.args, call.wrapper) for call in tool_calls(trace)]
+            times = period(trace, self._arrival)
+            self._ready[trace_id] = _Ready(trace_id, trace, calls, times, self._packer.pack(data, shared_texts(trace)))
+        return trace_id
+
+    def store(self, connection: Connection, *, replace: bool = False) -> int:
+        """How many were new. With `replace`, a stored trace of the same id is rewritten, and keeps its scores."""
+        stored = present(connection, traces.c.id, self._ready)
+        fresh = [ready for ready in self._ready.values() if ready.id not in stored]
+        numbered = list(enumerate(fresh, take_seqs(connection, len(fresh))))
+        replaced = self._make_room(connection, stored) if replace else {}
+        numbered += [(seq, self._ready[trace_id]) for trace_id, seq in replaced.items()]
+        sources: dict[str, Sources] = {}
+        trace_rows, score_rows = [], []
+        for seq, ready in numbered:
+            name = ready.trace.agent_name
+            if name not in sources:
+                sources[name] = Sources(Catalog(connection, name))
+            given = _given_scores(ready.trace) if ready.trace.eval_scores and ready.id not in replaced else []
+            trace_rows.append(self._row(seq, ready, sources[name], given))
+            if given:
+                score_rows += [_score_row(seq, score) for score in given]
+        for each in sources.values():
+            each.finish()
+        if numbered:
+            self._packer.save(connection)
+            self._save_shapes(connection)
+        insert_rows(connection, traces, trace_rows)
+        insert_rows(connection, bodies, [(seq, ready.body) for seq, ready in numbered])
+        insert_rows(connection, scores, score_rows)
+        for seq in present(connection, scores.c.seq, replaced.values()):
+            put_scores(connection, seq, [])
+        return len(fresh)
+
+    def _make_room(self, connection: Connection, trace_ids: Iterable[str]) -> dict[str, int]:
+        seqs: dict[str, int] = {}
+        for batch in in_batches(trace_ids):
+            rows = connection.execute(
+                traces.delete().where(traces.c.id.in_(batch)).returning(traces.c.id, traces.c.seq)
+            )
+            found = {row.id: row.seq for row in rows}
+            for table in (bodies, revisions):
+                connection.execute(table.delete().where(table.c.seq.in_(found.values())))
+            seqs |= found
+        return seqs
+
+    def _row(self, seq: int, ready: _Ready, sources: Sources, given: list[Score]) -> tuple[Any, ...]:
+        trace, (started_at, ended_at) = ready.trace, ready.period
+        shape = shape_of(trace, ready.calls, sources.source_of(trace, ready.calls, started_at))
+        if (shape_id := self._shape_ids.get(shape)) is None:
+            digest = hashlib.sha256(encode(shape, sort_keys=True)).digest()
+            shape_id = self._shape_ids[shape] = int.from_bytes(digest[:8], signed=True)
+        is_complete = trace.status == "success" and bool(trace.answer.strip())
+        quality, average = roll_up(is_complete, given) if given or not is_complete else (None, None)
+        return (
+            seq,
+            ready.id,
+            storable(trace.agent_name),
+            shape_id,
+            trace.status,
+            None if trace.session_id is None else storable(str(trace.session_id)),
+            started_at,
+            ended_at,
+            self._arrival,
+            is_complete,
+            quality,
+            average,
+            trace.tokens,
+            sum([call.cost_usd or 0.0 for call in trace.llm_calls or ()]),
+            encode(ready.calls),
+        )
+
+    def _save_shapes(self, connection: Connection) -> None:
+        stored = present(connection, shapes.c.id, self._shape_ids.values())
+        rows = [
+            (shape_id, storable(shape.agent_name), shape.source_id, shape.source_type, encode(shape))
+            for shape, shape_id in self._shape_ids.items()
+            if shape_id not in stored
+        ]
+        insert_rows(connection, shapes, rows)
+
+
+def _given_scores(trace: Trace) -> list[Score]:
+    return _latest(score.settled("custom") for score in trace.eval_scores or ())
+
+
+def _latest(given: Iterable[Score]) -> list[Score]:
+    return list({(score.source, score.name): score for score in given}.values())
+
+
+def _score_row(seq: int, score: Score) -> tuple[Any, ...]:
+    return (seq, *(storable(value) if type(value) is str else value for value in msgspec.structs.astuple(score)))
+
+
+def scores_of(connection: Connection, seqs: Iterable[int]) -> dict[int, list[Score]]:
+    found: dict[int, list[Score]] = {}
+    for batch in in_batches(seqs):
+        query = scores.select().where(scores.c.seq.in_(batch)).order_by(scores.c.source, scores.c.name)
+        for seq, *fields in connection.execute(query):
+            found.setdefault(seq, []).append(Score(*fields))
+    return found
+
+
+def put_scores(connection: Connection, seq: int, given: Sequence[Score]) -> tuple[str | None, float | None]:
+    """Each replaces the trace's score of the same source and name. Returns the quality verdict and average."""
+    is_complete = connection.scalar(select(traces.c.is_complete).where(traces.c.seq == seq))
+    if is_complete is None:
+        return None, None
+    current = _latest([*scores_of(connection, [seq]).get(seq, []), *given])
+    connection.execute(scores.delete().where(scores.c.seq == seq))
+    insert_rows(connection, scores, [_score_row(seq, score) for score in current])
+    quality, average = roll_up(is_complete, current)
+    connection.execute(traces.update().where(traces.c.seq == seq).values(quality=quality, quality_avg=average))
+    return quality, average
+
+
+def documents_by_id(connection: Connection, trace_ids: Iterable[str]) -> dict[str, dict[str, Any]]:
+    unpacker, query = (
+        Unpacker(connection),
+        select(traces.c.id, bodies.c.body).join(bodies, bodies.c.seq == traces.c.seq),
+    )
+    return {
+        row.id: unpacker.document(row.body)
+        for batch in in_batches(trace_ids)
+        for row in connection.execute(query.where(traces.c.id.in_(batch))).all()
+    }
+
+
+def delete_traces(connection: Connection, seqs: Sequence[int]) -> None:
+    for table in (traces, bodies, scores, revisions):
+        connection.execute(table.delete().where(table.c.seq.in_(seqs)))
+
+
+def delete_unused_texts(connection: Connection) -> None:
+    """A prompt may hold a person's details, so it must go when the last trace that quotes it does."""
+    unused = set(connection.scalars(select(texts.c.hash)))
+    for table in (bodies, revisions, dataset_rows):
+        for (body,) in streamed(connection, select(table.c.body)):
+            unused.difference_update(hashes_in(body))
+            if not unused:
+                return
+    for batch in in_batches(unused):
+        connection.execute(texts.delete().where(texts.c.hash.in_(batch)))

@@ -1,0 +1,1 @@
+"""Operations on traces, manifests, repairs, replays and datasets, each a typed request to a typed response."""

@@ -1,0 +1,221 @@
+"""Building a dataset's next version from traces and replays."""
+
+import hashlib
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from driftgate.agents import rows
+from driftgate.agents.grading import UNTOUCHED, Verdict
+from driftgate.agents.manifests import Snapshot
+from driftgate.agents.masking import Masker
+from driftgate.agents.policy import Preset
+from driftgate.agents.rewriting import repaired_trace
+from driftgate.agents.rows import Row, Unusable
+from driftgate.agents.scores import Unit, decide
+from driftgate.agents.traces import Trace, now, read_trace, timestamp
+from driftgate.errors import DriftgateError
+from driftgate.files.json_text import encode
+from driftgate.store.bodies import Packer
+from driftgate.store.catalog import Catalog
+from driftgate.store.database import in_batches, insert_rows
+from driftgate.store.tables import dataset_rows, dataset_versions, replay_tasks, replays, storable, test_cases, traces
+from driftgate.store.traces import documents_by_id, system_texts
+from driftgate.workspace.base import Workspace, operation
+from driftgate.workspace.datasets import Dataset, DatasetVersion, find_dataset
+from driftgate.workspace.manifests import policy_of
+from driftgate.workspace.replays import ReplayTask, task_in
+from driftgate.workspace.survey import Member, Survey
+
+ChangeKind = Literal[
+    "tool",
+    "prompt",
+    "model",
+    "output",
+    "skill",
+    "subagent",
+    "workflow",
+    "guardrail",
+    "context",
+    "behavioral",
+    "environment",
+]
+
+
+class BuildDataset(msgspec.Struct, kw_only=True):
+    """`manifest_id` is the manifest to grade against, by default the active one."""
+
+    dataset_id: str
+    manifest_id: str | None = None
+    allowed_verdicts: list[Verdict] = msgspec.field(default_factory=lambda: ["keep", "repair"])
+    min_eval_score: Unit | None = None
+    only_passing: bool = False
+    ignore_changes: list[ChangeKind] = []
+    policy: Preset | None = None
+    validation_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.0
+    per_call: bool = False
+    include_test_cases: bool = False
+    keep_personal_data: bool = False
+
+
+class _Builder:
+    def __init__(self, connection: Connection, dataset: Dataset, request: BuildDataset) -> None:
+        self.left_out: Counter[str] = Counter()
+        self.splits: Counter[str] = Counter()
+        self.repaired = 0
+        self.masker = Masker()
+        self._connection, self._request, self._is_dpo = connection, request, dataset.dataset_type == "dpo"
+        catalog = Catalog(connection, dataset.training_target_agent)
+        observed = catalog.merged() or catalog.view(Snapshot(agent_name=catalog.agent_name))
+        named = request.manifest_id or (catalog.active and catalog.active.id)
+        self.target = catalog.find(named) if named else observed
+        # Traces from before any declared manifest ran under what was observed, or else under the first.
+        oldest = (
+            catalog.get(catalog.declared[0].id) if catalog.declared and not observed.snapshot.components else observed
+        )
+        policy = policy_of(connection, catalog.agent_name, request.policy)
+        self._survey = Survey(connection, catalog, oldest, self.target, policy, ignored=request.ignore_changes)
+        of_agent = select(replay_tasks.c.document).join(replays, replays.c.id == replay_tasks.c.replay_id)
+        query = of_agent.where(replays.c.agent_name == catalog.agent_name).order_by(
+            replays.c.created_at, replay_tasks.c.position
+        )
+        self._replays = [task for task in map(task_in, connection.scalars(query)) if task.replayed_trace_id]
+        self._failed_replays = {task.replayed_trace_id for task in self._replays if task.eval_verdict != "pass"}
+        self._cases = set() if request.include_test_cases else set(connection.scalars(select(test_cases.c.trace_id)))
+        # A replay has its original's input, so it would give the test away too.
+        self._cases |= {task.replayed_trace_id for task in self._replays if task.trace_id in self._cases}
+
+    def rows(self) -> Iterator[tuple[str, str, Row]]:
+        """Each with its trace's id and its split."""
+        seen: set[bytes] = set()
+        for trace, row in self._preferences() if self._is_dpo else self._conversations():
+            if (digest := hashlib.sha256(encode(row)).digest()[:16]) in seen:
+                self.left_out["duplicate"] += 1
+                continue
+            seen.add(digest)
+            self.splits[split := self._split(row)] += 1
+            if not self._request.keep_personal_data:
+                rows.mask(row, self.masker)
+            yield str(trace.id), split, row
+
+    def _split(self, row: Row) -> str:
+        """By the conversation's opening, so that its turns, its replays and a repeated question stay on one side."""
+        messages = row.get("messages") or row["prompt"]
+        opening = next((message["content"] for message in messages if message["role"] == "user"), "")
+        digest = hashlib.sha256(opening.encode()).digest()
+        return "validation" if int.from_bytes(digest[:8]) < self._request.validation_share * 2**64 else "train"
+
+    def _admitted(self, member: Member) -> Trace:
+        request, row = self._request, member.row
+        verdict = decide(member.graded.verdict, row.quality_avg)
+        is_low = request.min_eval_score is not None and (
+            row.quality_avg is None or row.quality_avg < request.min_eval_score
+        )
+        for reason, holds in (
+            ("test_run", member.shape.source_type in ("evaluation", "test")),
+            ("became_test_case", row.id in self._cases),
+            ("failing", row.quality == "fail" or row.id in self._failed_replays),
+            (f"verdict_{verdict}", verdict not in request.allowed_verdicts),
+            ("not_passing", request.only_passing and row.quality != "pass"),
+            ("below_min_score", is_low),
+        ):
+            if holds:
+                raise Unusable(reason)
+        document = self._survey.unpacker.document(row.body)
+        transition = member.grader.transition
+        # Earlier turns quote calls too, so a trace may need rewriting though it made none itself.
+        if transition.rules and (repaired := repaired_trace(document, transition)) != document:
+            self.repaired += 1
+            document = repaired
+        return read_trace(document)
+
+    def _conversations(self) -> Iterator[tuple[Trace, Row]]:
+        tools = rows.tool_definitions(self.target)
+        for member in self._survey.members(with_body=True):
+            try:
+                trace = self._admitted(member)
+                found = rows.each_call(trace) if self._request.per_call else [rows.conversation(trace)]
+            except Unusable as reason:
+                self.left_out[str(reason)] += 1
+                continue
+            yield from ((trace, {"messages": messages} | ({"tools": tools} if tools else {})) for messages in found)
+
+    def _preference(self, task: ReplayTask) -> tuple[Trace, Row]:
+        if task.outcome not in ("win", "loss"):
+            raise Unusable("tie")
+        if task.trace_id in self._cases:
+            raise Unusable("became_test_case")
+        ids = [str(task.replayed_trace_id), task.trace_id][:: 1 if task.outcome == "win" else -1]
+        if len(documents := documents_by_id(self._connection, ids)) < 2:
+            raise Unusable("pruned")
+        seq = self._connection.execute(select(traces.c.seq).where(traces.c.id == ids[0])).scalar_one()
+        (member,) = self._survey.members_at([seq], with_body=True)
+        # An original that beat its replay is the better answer, however stale its calls are.
+        member.graded = member.graded if task.outcome == "win" else UNTOUCHED
+        chosen = self._admitted(member)
+        return chosen, rows.preference(chosen, read_trace(documents[ids[1]]))
+
+    def _preferences(self) -> Iterator[tuple[Trace, Row]]:
+        for task in self._replays:
+            try:
+                yield self._preference(task)
+            except Unusable as reason:
+                self.left_out[str(reason)] += 1
+
+
+@operation("POST", "/datasets/{dataset_id}/build")
+def build_dataset(workspace: Workspace, request: BuildDataset) -> DatasetVersion:
+    """Rows are stored a batch at a time, and the version exists only once all of them are."""
+    version_id = str(uuid.uuid4())
+    with workspace.database.read() as connection:
+        dataset = find_dataset(connection, request.dataset_id)
+        if request.per_call and dataset.dataset_type == "dpo":
+            raise DriftgateError("--per-call is for SFT datasets")
+        builder = _Builder(connection, dataset, request)
+        try:
+            for batch in in_batches(enumerate(builder.rows()), 1000):
+                _store(workspace, version_id, batch)
+        except BaseException:
+            with workspace.database.write() as writing:
+                writing.execute(dataset_rows.delete().where(dataset_rows.c.version_id == version_id))
+            raise
+    if not builder.splits:
+        source = "replays" if dataset.dataset_type == "dpo" else "traces"
+        why = ", ".join(f"{count:,} {reason}" for reason, count in builder.left_out.most_common())
+        raise DriftgateError(
+            "no version was built, as it would have no rows: "
+            + (f"all were left out ({why})" if why else f"'{dataset.training_target_agent}' has no {source}")
+        )
+    with workspace.database.write() as connection:
+        version = DatasetVersion(
+            id=version_id,
+            version_id=version_id,
+            dataset_id=dataset.id,
+            version_number=find_dataset(connection, dataset.id).version_count + 1,
+            created_at=timestamp(now()),
+            manifest_id=builder.target.id or None,
+            row_count=builder.splits.total(),
+            splits=dict(sorted(builder.splits.items())),
+            repaired_count=builder.repaired,
+            left_out=dict(builder.left_out.most_common()),
+            masked=dict(builder.masker.counts),
+            filters=msgspec.to_builtins(request),
+        )
+        row = {"id": version_id, "dataset_id": dataset.id, "version_number": version.version_number}
+        connection.execute(dataset_versions.insert().values(document=encode(version), **row))
+    return version
+
+
+def _store(workspace: Workspace, version_id: str, batch: list[tuple[int, tuple[str, str, Row]]]) -> None:
+    packer, stored = Packer(), list[tuple[Any, ...]]()
+    for position, (trace_id, split, row) in batch:
+        shared = [row["tools"]] if "tools" in row else []
+        body = packer.pack(encode(row), shared + system_texts([row.get("messages") or row["prompt"]]))
+        stored.append((version_id, position, storable(trace_id), split, body))
+    with workspace.database.write() as connection:
+        packer.save(connection)
+        insert_rows(connection, dataset_rows, stored)

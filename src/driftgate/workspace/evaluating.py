@@ -1,0 +1,186 @@
+"""Running stored evaluators on stored traces, with the registry that judges contracts."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from driftgate.agents.calls import tool_calls
+from driftgate.agents.manifests import Manifest
+from driftgate.agents.schemas import validator_for
+from driftgate.agents.scores import Score
+from driftgate.agents.traces import Trace, read_trace
+from driftgate.contracts.cases import Case
+from driftgate.engine.pool import map_concurrently
+from driftgate.engine.watcher import Watcher
+from driftgate.errors import DriftgateError
+from driftgate.evaluators.base import CannotJudge, Check, Grade, Subject
+from driftgate.evaluators.registry import evaluate
+from driftgate.evaluators.tool_args import grade_calls
+from driftgate.store.bodies import Unpacker
+from driftgate.store.catalog import Catalog
+from driftgate.store.database import in_batches
+from driftgate.store.tables import bodies, shapes, traces
+from driftgate.store.traces import put_scores, scores_of
+from driftgate.workspace.base import Workspace, operation
+from driftgate.workspace.evaluators import OF_THE_TRACE, StoredEvaluator, evaluators_of, registry_settings
+from driftgate.workspace.traces import TraceFilter
+
+SOURCE = "evaluator"
+_BATCH = 200
+
+
+class RunEvaluators(TraceFilter, kw_only=True):
+    """Newest traces first. An evaluator that has scored a trace is not asked again, unless `rescore`."""
+
+    trace_ids: list[str] | None = None
+    names: list[str] | None = None
+    limit: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    rescore: bool = False
+    max_concurrency: Annotated[int, msgspec.Meta(ge=1, le=256)] = 8
+
+
+class EvaluatorTally(msgspec.Struct):
+    passed: int = 0
+    failed: int = 0
+    errored: int = 0
+    first_error: str | None = None
+
+
+class EvaluatorsRun(msgspec.Struct):
+    traces_scored: int = 0
+    evaluators: dict[str, EvaluatorTally] = {}
+
+
+class _Job(msgspec.Struct):
+    seq: int
+    trace: Trace
+    source: Manifest | None
+    evaluators: list[StoredEvaluator]
+
+
+class _Checks:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._bound: dict[str, Check] = {}
+        self._validators: dict[str, dict[str, Any]] = {}
+
+    def _check(self, evaluator: StoredEvaluator, job: _Job, subject: Subject) -> Any:
+        if evaluator.template_id == "skill_output_check":
+            return Grade(bool(job.trace.answer.strip()) or not job.trace.skills, "")
+        if evaluator.template_id == "tool_args_valid":
+            if job.source is None:
+                raise CannotJudge("the trace has no manifest; register one")
+            if job.source.id not in self._validators:
+                self._validators[job.source.id] = validators_of(job.source)
+            return grade_calls(self._validators[job.source.id], subject)
+        if evaluator.eval_type == "llm_judge":
+            raise CannotJudge("no judge is set up")
+        if evaluator.id not in self._bound:
+            self._bound[evaluator.id] = registry_settings(str(evaluator.template_id), evaluator.config).grade
+        return self._bound[evaluator.id](subject)
+
+    async def scores(self, job: _Job) -> list[Score]:
+        found = []
+        for evaluator in job.evaluators:
+
+            def check(subject: Subject, evaluator: StoredEvaluator = evaluator) -> Any:
+                if evaluator.template_id not in OF_THE_TRACE and (job.trace.answer_is_cut or not subject.output):
+                    raise CannotJudge("the answer is missing or cut off")
+                return self._check(evaluator, job, subject)
+
+            (result,) = await evaluate([(evaluator.name, check)], _subject(job))
+            passed = None if result.score is None else result.score >= evaluator.threshold
+            found.append(Score(SOURCE, evaluator.name, result.score, passed, result.reason))
+        return found
+
+
+def validators_of(manifest: Manifest) -> dict[str, Any]:
+    return {name: validator_for(tool.schema) for name, tool in manifest.tools.items()}
+
+
+def _subject(job: _Job) -> Subject:
+    trace, tools = job.trace, job.source.tools if job.source else {}
+    calls = tool_calls(trace)
+    retrieved = [span.output_preview for span in trace.spans or () if span.span_type == "retrieval"]
+    context = [item for item in (*retrieved, *(call.result for call in calls)) if item is not None]
+    made = [{"name": call.name, "args": call.arguments(tools.get(call.name))} for call in calls]
+    return Subject(Case(str(trace.id), trace.input), trace.answer, context or None, made)
+
+
+def _jobs(connection: Connection, seqs: Sequence[int], request: RunEvaluators) -> list[_Job]:
+    query = select(traces.c.seq, traces.c.agent_name, shapes.c.source_id, bodies.c.body).where(traces.c.seq.in_(seqs))
+    query = query.join(shapes, shapes.c.id == traces.c.shape_id).join(bodies, bodies.c.seq == traces.c.seq)
+    rows, unpacker = connection.execute(query.order_by(traces.c.seq.desc())).all(), Unpacker(connection)
+    catalogs = {name: Catalog(connection, name) for name in {row.agent_name for row in rows}}
+    chosen = {name: _chosen(connection, name, request) for name in catalogs}
+    given, jobs = scores_of(connection, seqs), []
+    for row in rows:
+        done = {score.name for score in given.get(row.seq, ()) if score.source == SOURCE and score.score is not None}
+        if wanted := [each for each in chosen[row.agent_name] if request.rescore or each.name not in done]:
+            catalog = catalogs[row.agent_name]
+            source_id = row.source_id or (catalog.active and catalog.active.id)
+            source = catalog.get(source_id) if source_id else catalog.merged()
+            # Its schemas may have to be looked up, which needs the connection.
+            _ = source and source.tools
+            jobs.append(_Job(row.seq, read_trace(unpacker.document(row.body)), source, wanted))
+    return jobs
+
+
+def _chosen(connection: Connection, agent_name: str, request: RunEvaluators) -> list[StoredEvaluator]:
+    """An agent's evaluator stands in for the workspace's of the same name."""
+    by_name = {each.name: each for each in evaluators_of(connection, agent_name) if each.enabled}
+    return [each for name, each in by_name.items() if not request.names or name in request.names]
+
+
+async def score_traces(workspace: Workspace, seqs: Sequence[int], request: RunEvaluators) -> EvaluatorsRun:
+    run, checks = EvaluatorsRun(), _Checks(workspace)
+    unsaved: list[tuple[int, list[Score]]] = []
+
+    def save() -> None:
+        if unsaved:
+            with workspace.database.write() as connection:
+                for seq, scores in unsaved:
+                    put_scores(connection, seq, scores)
+            unsaved.clear()
+
+    async def score(job: _Job) -> None:
+        scores = await checks.scores(job)
+        unsaved.append((job.seq, scores))
+        # A judge's answer was paid for, so it is kept at once.
+        if any(evaluator.eval_type == "llm_judge" for evaluator in job.evaluators):
+            save()
+        run.traces_scored += 1
+        for each in scores:
+            tally = run.evaluators.setdefault(each.name, EvaluatorTally())
+            tally.passed += each.passed is True
+            tally.failed += each.passed is False
+            tally.errored += each.passed is None
+            tally.first_error = tally.first_error or (each.reason if each.passed is None else None)
+
+    for batch in in_batches(seqs, _BATCH):
+        with workspace.database.read() as connection:
+            jobs = _jobs(connection, batch, request)[: request.limit and request.limit - run.traces_scored]
+        await map_concurrently(score, jobs, request.max_concurrency, Watcher(), "Scoring")
+        save()
+        if run.traces_scored == request.limit:
+            break
+    return run
+
+
+@operation("POST", "/evaluators/run")
+def run_evaluators(workspace: Workspace, request: RunEvaluators) -> EvaluatorsRun:
+    wanted = request.conditions() + ([traces.c.id.in_(request.trace_ids)] if request.trace_ids is not None else [])
+    with workspace.database.read() as connection:
+        agents = connection.scalars(select(traces.c.agent_name).where(*wanted).distinct()).all()
+        known = {each.name for name in agents for each in evaluators_of(connection, name)}
+        seqs = connection.scalars(select(traces.c.seq).where(*wanted).order_by(traces.c.seq.desc())).all()
+    if not seqs:
+        raise DriftgateError("no trace matches, so nothing was scored")
+    if unknown := [name for name in request.names or () if name not in known]:
+        raise DriftgateError(f"these traces have no evaluator named '{unknown[0]}'")
+    if not known:
+        raise DriftgateError("these traces have no evaluator; `driftgate evaluators add` adds one")
+    return asyncio.run(score_traces(workspace, seqs, request))

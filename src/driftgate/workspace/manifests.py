@@ -1,0 +1,237 @@
+"""Registering, showing, comparing and promoting manifests, and the policy that grades against them."""
+
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, func, select
+
+from driftgate.agents.agentversion import to_contract
+from driftgate.agents.changes import Transition
+from driftgate.agents.hashing import contract_hash
+from driftgate.agents.manifest_forms import read_manifest
+from driftgate.agents.manifests import Component, Manifest
+from driftgate.agents.policy import Policy, Preset
+from driftgate.agents.surface_diff import ContractDiff, diff_contracts
+from driftgate.agents.tool_moves import Change
+from driftgate.agents.traces import now, timestamp
+from driftgate.errors import DriftgateError
+from driftgate.files.json_text import encode
+from driftgate.redaction import Redactor, hide_named
+from driftgate.store.catalog import Catalog, find_manifest, snapshot_in
+from driftgate.store.tables import manifests, policies
+from driftgate.workspace.base import Limit, Offset, Workspace, operation
+
+_ULID_DIGITS = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
+
+
+class RegisterManifest(msgspec.Struct):
+    """`manifest` is in any of the three forms. `promote` makes it the active one."""
+
+    manifest: dict[str, Any]
+    promote: bool = False
+
+
+class Registered(msgspec.Struct):
+    manifest_id: str
+    agent_name: str
+    manifest_hash: str
+    version_label: str | None
+    manifest_status: str
+    is_new: bool
+    components: int
+    opaque_tools: list[str]
+    status: str = "ok"
+    compatibility_report_id: None = None
+
+
+def register_in(connection: Connection, document: dict[str, Any]) -> tuple[Catalog, Any, bool]:
+    snapshot = read_manifest(document)
+    redactor = Redactor()
+    for part in snapshot.components:
+        if part.component_type in ("model", "environment"):
+            part.schema_json = redactor.value(hide_named(part.schema_json))
+    catalog = Catalog(connection, snapshot.agent_name)
+    return catalog, *catalog.register(snapshot)
+
+
+@operation("POST", "/manifests", "ingest")
+def register_manifest(workspace: Workspace, request: RegisterManifest) -> Registered:
+    read_manifest(request.manifest)
+    with workspace.database.write() as connection:
+        catalog, row, is_new = register_in(connection, request.manifest)
+        if request.promote:
+            _promote(catalog, row)
+        manifest = catalog.get(row.id)
+        opaque = [name for name, tool in manifest.tools.items() if tool.schema is None]
+        status, count = catalog.rows[row.id].status, len(manifest.snapshot.components)
+        return Registered(row.id, row.agent_name, row.manifest_hash, row.version_label, status, is_new, count, opaque)
+
+
+class ManifestSummary(msgspec.Struct):
+    id: str
+    agent_name: str
+    version_label: str | None
+    manifest_hash: str
+    status: str
+    parent_manifest_id: str | None
+    detection_source: str | None
+    components_count: int
+    created_at: str
+
+
+class ManifestDetail(ManifestSummary):
+    is_closed_world: bool
+    components: list[Component]
+
+
+def _summary(row: Any) -> ManifestSummary:
+    snapshot = snapshot_in(row.document)
+    known = row.id, row.agent_name, row.version_label, row.manifest_hash, row.status, row.parent_manifest_id
+    return ManifestSummary(*known, snapshot.detection_source, len(snapshot.components), timestamp(row.created_at))
+
+
+class ListManifests(msgspec.Struct):
+    agent_name: str | None = None
+    limit: Limit = 20
+    offset: Offset = 0
+
+
+class ManifestList(msgspec.Struct):
+    manifests: list[ManifestSummary]
+    total: int
+    limit: int
+    offset: int
+
+
+@operation("GET", "/manifests")
+def list_manifests(workspace: Workspace, request: ListManifests) -> ManifestList:
+    wanted = [manifests.c.agent_name == request.agent_name] if request.agent_name else []
+    page = (
+        manifests.select().where(*wanted).order_by(manifests.c.seq.desc()).limit(request.limit).offset(request.offset)
+    )
+    with workspace.database.read() as connection:
+        total = connection.execute(select(func.count()).select_from(manifests).where(*wanted)).scalar_one()
+        return ManifestList([_summary(row) for row in connection.execute(page)], total, request.limit, request.offset)
+
+
+class ManifestId(msgspec.Struct):
+    manifest_id: str
+
+
+@operation("GET", "/manifests/{manifest_id}")
+def show_manifest(workspace: Workspace, request: ManifestId) -> ManifestDetail:
+    with workspace.database.read() as connection:
+        row = find_manifest(connection, request.manifest_id)
+    snapshot = snapshot_in(row.document)
+    facts = msgspec.structs.asdict(_summary(row))
+    return ManifestDetail(**facts, is_closed_world=bool(snapshot.is_closed_world), components=snapshot.components)
+
+
+class ExportedContract(msgspec.Struct):
+    manifest: dict[str, Any]
+    left_out: list[str]
+
+
+@operation("GET", "/manifests/{manifest_id}/contract")
+def export_contract(workspace: Workspace, request: ManifestId) -> ExportedContract:
+    with workspace.database.read() as connection:
+        row = find_manifest(connection, request.manifest_id)
+        contract, left_out = to_contract(Catalog(connection, row.agent_name).get(row.id))
+    number = (row.created_at // 1000) << 80 | int(contract_hash(contract)[-20:], 16)
+    ulid = "".join(_ULID_DIGITS[number >> shift & 31] for shift in range(125, -1, -5))
+    document = {
+        "spec_version": "1.0.0",
+        "kind": "agent_manifest",
+        "manifest_id": row.id if row.id.startswith("amf_") else f"amf_{ulid}",
+        "agent_name": row.agent_name,
+        "version_label": row.version_label or "observed",
+        "created_at": timestamp(row.created_at),
+        "identity": {"overall_hash": contract_hash(contract), "hash_algorithm": "jcs-sha256"},
+        "contract": contract,
+    }
+    return ExportedContract(document, left_out)
+
+
+def _promote(catalog: Catalog, row: Any) -> None:
+    if row.status == "observed":
+        raise DriftgateError("this manifest only shows what some runs used; register a whole one to promote")
+    catalog.activate(row.id, now())
+
+
+@operation("POST", "/manifests/{manifest_id}/promote")
+def promote_manifest(workspace: Workspace, request: ManifestId) -> ManifestSummary:
+    with workspace.database.write() as connection:
+        row = find_manifest(connection, request.manifest_id)
+        _promote(Catalog(connection, row.agent_name), row)
+        return _summary(find_manifest(connection, row.id))
+
+
+class DiffManifests(msgspec.Struct):
+    """Each side is a stored manifest's id or a manifest itself. Without `old`, the parent of `new`."""
+
+    new: str | dict[str, Any]
+    old: str | dict[str, Any] | None = None
+
+
+class ManifestDiff(msgspec.Struct):
+    """`diff` compares the AgentVersion contracts, which lack what `left_out` names; `changes` covers all."""
+
+    diff: ContractDiff | None
+    changes: list[Change] = []
+    left_out: list[str] = []
+    message: str | None = None
+
+
+@operation("POST", "/manifests/diff")
+def diff_manifests(workspace: Workspace, request: DiffManifests) -> ManifestDiff:
+    with workspace.database.read() as connection:
+
+        def load(side: str | dict[str, Any]) -> Manifest:
+            snapshot = (
+                snapshot_in(find_manifest(connection, side).document) if isinstance(side, str) else read_manifest(side)
+            )
+            return Catalog(connection, snapshot.agent_name).view(snapshot)
+
+        before = request.old
+        if before is None and isinstance(request.new, str):
+            before = find_manifest(connection, request.new).parent_manifest_id
+        if before is None:
+            return ManifestDiff(None, message="There is no earlier manifest to compare this one with.")
+        old, new = load(before), load(request.new)
+        (old_contract, old_lost), (new_contract, new_lost) = to_contract(old), to_contract(new)
+        diff = diff_contracts(old_contract, new_contract, old.id, new.id)
+        return ManifestDiff(diff, Transition(old, new).changes, sorted({*old_lost, *new_lost}))
+
+
+class PolicyScope(msgspec.Struct):
+    agent_name: str | None = None
+
+
+class SetPolicy(msgspec.Struct):
+    policy: Policy
+    agent_name: str | None = None
+
+
+def policy_of(connection: Connection, agent_name: str | None, preset: Preset | None = None) -> Policy:
+    """The preset if one is asked for, else the agent's policy, else the workspace's."""
+    if preset:
+        return Policy(preset)
+    query = select(policies.c.document).where(policies.c.agent_name.in_([agent_name or "", ""]))
+    document = connection.scalar(query.order_by(policies.c.agent_name.desc()))
+    return msgspec.json.decode(document, type=Policy) if document else Policy()
+
+
+@operation("GET", "/policy")
+def show_policy(workspace: Workspace, request: PolicyScope) -> Policy:
+    with workspace.database.read() as connection:
+        return policy_of(connection, request.agent_name)
+
+
+@operation("PUT", "/policy", "admin")
+def set_policy(workspace: Workspace, request: SetPolicy) -> Policy:
+    with workspace.database.write() as connection:
+        connection.execute(policies.delete().where(policies.c.agent_name == (request.agent_name or "")))
+        connection.execute(
+            policies.insert().values(agent_name=request.agent_name or "", document=encode(request.policy))
+        )
+    return request.policy

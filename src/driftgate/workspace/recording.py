@@ -1,0 +1,240 @@
+"""Turning the OpenTelemetry spans of this process into traces, in the background and without ever raising."""
+
+import atexit
+import contextvars
+import logging
+import os
+import queue
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import msgspec
+from opentelemetry import trace as otel
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, SpanProcessor, TracerProvider
+
+from driftgate.agents.otlp import with_events
+from driftgate.agents.span_attributes import RawSpan
+from driftgate.agents.spans import OWN
+from driftgate.errors import describe
+from driftgate.store.database import StoreUnavailable
+from driftgate.workspace.base import Client, Workspace
+from driftgate.workspace.ingest import IngestSpans, ingest_spans
+
+MAX_WAITING_SPANS = 50_000
+_BATCH = 500
+_GATHER_S = 0.5
+_TRIES = 3
+_EXIT_WAIT_S = 10.0
+log = logging.getLogger("driftgate")
+
+
+class Run(msgspec.Struct):
+    """One traced call of an agent. Where `kept` is a list, its spans go there and not to the store."""
+
+    agent_name: str | None
+    id: str = msgspec.field(default_factory=lambda: str(uuid.uuid4()))
+    kept: list[RawSpan] | None = None
+    root: otel.Span = otel.INVALID_SPAN
+
+
+current_run: contextvars.ContextVar[Run | None] = contextvars.ContextVar("driftgate_run", default=None)
+
+
+class ExportStatus(msgspec.Struct):
+    """Counts of spans. `lost` ones found the queue full, were refused, or could not be stored."""
+
+    sent: int = 0
+    waiting: int = 0
+    lost: int = 0
+    last_error: str | None = None
+
+
+class Recorder(SpanProcessor):
+    def __init__(self) -> None:
+        self.client: Client | None = None
+        self.agent_name: str | None = None
+        self.source_type = "production"
+        self.manifest_ids: dict[str, str] = {}
+        # While a replay runs, nothing that this process does is production, whatever the app's own setup says.
+        self.is_replaying = False
+        self._provider: Any = None
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._after_fork)
+        atexit.register(self.shutdown)
+
+    def _reset(self) -> None:
+        self.status = ExportStatus()
+        self._runs: dict[int, Run] = {}
+        self._queue: queue.SimpleQueue[RawSpan] = queue.SimpleQueue()
+        self._changed = threading.Condition()
+        self._hurry = threading.Event()
+        self._sender: threading.Thread | None = None
+
+    def _after_fork(self) -> None:
+        self._reset()
+        if isinstance(self.client, Workspace):
+            self.client.database.leave_connections_to_parent()
+
+    def join(self, provider: Any = None) -> Any:
+        """Listen to the given tracer provider, else to the app's, else to a new one that cuts nothing short."""
+        provider = provider or self._provider or otel.get_tracer_provider()
+        if not hasattr(provider, "add_span_processor"):
+            unset = SpanLimits.UNSET
+            limits = SpanLimits(max_span_attributes=unset, max_attribute_length=unset, max_span_attribute_length=unset)
+            provider = TracerProvider(span_limits=limits, shutdown_on_exit=False)
+            otel.set_tracer_provider(provider)
+        if provider is not self._provider:
+            provider.add_span_processor(self)
+            self._provider = provider
+        return provider
+
+    @property
+    def tracer(self) -> otel.Tracer:
+        tracer: otel.Tracer = (self._provider or otel.NoOpTracerProvider()).get_tracer("driftgate")
+        return tracer
+
+    def on_start(self, span: Span, parent_context: Any = None) -> None:
+        if run := current_run.get() or (span.parent and self._runs.get(span.parent.span_id)):
+            self._runs[span.get_span_context().span_id] = run
+
+    def on_end(self, span: ReadableSpan) -> None:
+        with never_raising():
+            run = self._runs.pop(span.context.span_id, None)
+            raw = self._raw(span, run)
+            if run and run.kept is not None:
+                run.kept.append(raw)
+            # The app's other spans, such as those of its web framework, are no part of any agent's run.
+            elif self.client and (run or raw.kind):
+                self._enqueue(raw)
+
+    def _raw(self, span: ReadableSpan, run: Run | None) -> RawSpan:
+        attributes = with_events(dict(span.attributes or {}), [dict(event.attributes or {}) for event in span.events])
+        service = span.resource.attributes.get("service.name")
+        agent_name = (run and run.agent_name) or self.agent_name
+        ours = {
+            "agent_name": agent_name,
+            "manifest_id": self.manifest_ids.get(agent_name or str(service)),
+            "source_type": "eval_replay" if self.is_replaying else self.source_type,
+        }
+        return RawSpan(
+            trace_id=run.id if run else f"{span.context.trace_id:032x}",
+            id=f"{span.context.span_id:016x}",
+            parent_id=f"{span.parent.span_id:016x}" if span.parent else None,
+            name=span.name,
+            started_at=(span.start_time or 0) // 1000,
+            ended_at=(span.end_time or 0) // 1000,
+            error=(span.status.description or "") if span.status.status_code is otel.StatusCode.ERROR else None,
+            attributes={OWN + key: value for key, value in ours.items() if value} | attributes,
+            service=str(service) if service else None,
+            scope=span.instrumentation_scope.name if span.instrumentation_scope else None,
+            lost_attributes=span.dropped_attributes > 0,
+        )
+
+    def _enqueue(self, span: RawSpan) -> None:
+        with self._changed:
+            if self.status.waiting >= MAX_WAITING_SPANS:
+                self._lose(1, "spans are made faster than they can be stored")
+                return
+            self.status.waiting += 1
+            self._queue.put(span)
+            if self._sender is None:
+                self._sender = threading.Thread(target=self._send_for_ever, name="driftgate-traces", daemon=True)
+                self._sender.start()
+
+    def _lose(self, count: int, reason: str) -> None:
+        if reason != self.status.last_error:
+            log.warning("Driftgate could not store some spans: %s", reason)
+        self.status.lost += count
+        self.status.last_error = reason
+
+    def _send_for_ever(self) -> None:
+        while True:
+            batch = [self._queue.get()]
+            if self.status.waiting < _BATCH:
+                self._hurry.wait(_GATHER_S)
+            with suppress(queue.Empty):
+                while len(batch) < _BATCH:
+                    batch.append(self._queue.get_nowait())
+            lost, reason = self._send(batch)
+            with self._changed:
+                if lost:
+                    self._lose(lost, reason)
+                self.status.sent += len(batch) - lost
+                self.status.waiting -= len(batch)
+                self._changed.notify_all()
+
+    def _send(self, batch: list[RawSpan], tries: int = _TRIES) -> tuple[int, str]:
+        """How many were lost, and why."""
+        try:
+            errors = self.client.call(ingest_spans, IngestSpans(batch)).errors if self.client else []
+        except Exception as error:
+            if isinstance(error, StoreUnavailable) and tries > 1:
+                time.sleep(_GATHER_S)
+                return self._send(batch, tries - 1)
+            return len(batch), describe(error)
+        refused = {batch[error.index].trace_id for error in errors}
+        return sum(span.trace_id in refused for span in batch), errors[0].error if errors else ""
+
+    def flush(self, timeout_s: float) -> bool:
+        self._hurry.set()
+        with self._changed:
+            is_done = self._changed.wait_for(lambda: not self.status.waiting, timeout_s)
+        self._hurry.clear()
+        return is_done
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return self.flush(timeout_millis / 1000)
+
+    def shutdown(self) -> None:
+        if not self.flush(_EXIT_WAIT_S):
+            log.warning("Driftgate gave up waiting to store %d spans", self.status.waiting)
+
+    def start_span(self, name: str, attributes: dict[str, Any]) -> otel.Span:
+        with never_raising():
+            return self.tracer.start_span(name, attributes={k: v for k, v in attributes.items() if v is not None})
+        return otel.INVALID_SPAN
+
+    def start_run(self, run: Run, attributes: dict[str, Any]) -> otel.Span:
+        """The span around a whole run."""
+        with inside(run, otel.get_current_span()):
+            known = {"openinference.span.kind": "AGENT", f"{OWN}root": True}
+            run.root = self.start_span(run.agent_name or "agent", known | attributes)
+        return run.root
+
+
+@contextmanager
+def inside(run: Run | None, span: otel.Span) -> Iterator[None]:
+    """Make these the current run and span. An exception marks the span as failed, and goes on its way."""
+    token = current_run.set(run)
+    try:
+        with otel.use_span(span, record_exception=False, set_status_on_exception=False):
+            yield
+    except (StopIteration, StopAsyncIteration, GeneratorExit):
+        raise
+    except BaseException as error:
+        with never_raising():
+            span.set_status(otel.StatusCode.ERROR, describe(error))
+        raise
+    finally:
+        current_run.reset(token)
+
+
+def end_span(span: otel.Span) -> None:
+    with never_raising():
+        span.end()
+
+
+@contextmanager
+def never_raising() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log.warning("Driftgate could not record part of a trace: %s", describe(error))
+
+
+recorder = Recorder()

@@ -1,0 +1,291 @@
+"""The regression check: which recent production traces a candidate manifest would break."""
+
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import msgspec
+from sqlalchemy import Connection
+
+from driftgate.agents.changes import SEVERITIES, DiffCounts, count_changes
+from driftgate.agents.grading import IMPACTS, Finding, Graded, Impact
+from driftgate.agents.manifest_forms import read_manifest
+from driftgate.agents.manifests import Manifest
+from driftgate.agents.policy import Preset
+from driftgate.agents.traces import days_ago, now, timestamp
+from driftgate.errors import DriftgateError
+from driftgate.files.json_text import encode
+from driftgate.store.catalog import Catalog
+from driftgate.store.database import find_row
+from driftgate.store.tables import checks, shapes, traces
+from driftgate.workspace.base import Days, Workspace, operation
+from driftgate.workspace.manifests import policy_of, register_in
+from driftgate.workspace.survey import GradedTrace, Survey
+
+FailOn = Literal["high", "medium", "none"]
+_AFFECTED = ("medium", "high")
+_SAMPLES = 5
+
+
+class RegressionCheck(msgspec.Struct, kw_only=True):
+    """The candidate is a stored manifest, or `candidate`: one in any form, registered unless this is a dry run."""
+
+    agent_name: str
+    candidate_manifest_id: str | None = None
+    candidate: dict[str, Any] | None = None
+    baseline_manifest_id: str | None = None
+    trace_window_days: Days = 30
+    policy: Preset | None = None
+    dry_run: bool = False
+    source: str = "cli"
+    pr_context: dict[str, Any] | None = None
+
+
+class EvalBreakdown(msgspec.Struct):
+    passing_affected: int = 0
+    failing_affected: int = 0
+    unscored_affected: int = 0
+
+    def add(self, quality: str | None, count: int) -> None:
+        if quality == "pass":
+            self.passing_affected += count
+        elif quality == "fail":
+            self.failing_affected += count
+        else:
+            self.unscored_affected += count
+
+
+class ChangeImpact(msgspec.Struct):
+    """The traces on which one change has a medium or high impact. `severity` is the worst of those."""
+
+    id: str
+    surface_change_type: str
+    surface_name: str
+    path: str | None
+    severity: str
+    explanation: str
+    affected_trace_count: int = 0
+    sample_trace_ids: list[str] = []
+    eval_breakdown: EvalBreakdown = msgspec.field(default_factory=EvalBreakdown)
+
+
+class RegressionReport(msgspec.Struct, kw_only=True):
+    id: str | None = None
+    agent_name: str
+    status: str = "completed"
+    verdict: Literal["first_run", "no_change", "unverified", "low_risk", "medium_risk", "high_risk"] = "first_run"
+    verdict_message: str = "There is no earlier manifest to compare with."
+    human_summary: str = ""
+    structural_severity: str | None = None
+    total_traces_analyzed: int = 0
+    high_risk_count: int = 0
+    medium_risk_count: int = 0
+    # Untouched traces are among these.
+    low_risk_count: int = 0
+    unaffected_count: int = 0
+    eval_verdict: str = "first_run"
+    eval_breakdown: EvalBreakdown = msgspec.field(default_factory=EvalBreakdown)
+    trace_window_days: float
+    policy: str
+    baseline_manifest_id: str | None = None
+    baseline_manifest_label: str | None = None
+    baseline_manifest_hash: str | None = None
+    baseline_reason: str | None = None
+    candidate_manifest_id: str | None
+    candidate_manifest_label: str
+    candidate_manifest_hash: str | None
+    source: str
+    pr_context: dict[str, Any] | None
+    created_at: str
+    diff_summary: DiffCounts
+    impacts: list[ChangeImpact] = []
+    traces: list[GradedTrace] = []
+
+    def fails(self, fail_on: FailOn = "high") -> bool:
+        """A change with no trace to measure it against counts as its own severity."""
+        if fail_on == "none" or self.verdict in ("first_run", "no_change"):
+            return False
+        level = self.structural_severity if self.verdict == "unverified" else self.verdict.removesuffix("_risk")
+        return level not in SEVERITIES[: SEVERITIES.index(fail_on)]
+
+
+def _candidate(catalog: Catalog, request: RegressionCheck) -> Manifest:
+    if request.candidate is None:
+        if not request.candidate_manifest_id:
+            raise DriftgateError("name the manifest to check: `candidate_manifest_id` or `candidate`")
+        return catalog.find(request.candidate_manifest_id)
+    snapshot = read_manifest(request.candidate)
+    if snapshot.agent_name != request.agent_name:
+        raise DriftgateError(f"the candidate describes the agent '{snapshot.agent_name}', not '{request.agent_name}'")
+    stored = catalog.with_hash(snapshot.manifest_hash)
+    if stored and (stored.status != "observed" or not snapshot.is_declared):
+        return catalog.get(stored.id)
+    label = snapshot.version_label or ("candidate" if snapshot.is_declared else None)
+    return catalog.view(msgspec.structs.replace(snapshot, id="unsaved", version_label=label))
+
+
+def _baseline(catalog: Catalog, candidate: Manifest, named: str | None) -> tuple[Manifest | None, str]:
+    if named:
+        return catalog.find(named), "you named it"
+    if catalog.active:
+        return catalog.get(catalog.active.id), "it is the active manifest"
+    own = catalog.rows.get(candidate.id)
+    earlier = [row for row in catalog.declared if not row.was_checked and (own is None or row.seq < own.seq)]
+    if earlier:
+        return catalog.get(earlier[-1].id), "none is active, and it is the newest that was never itself checked"
+    return catalog.merged(), "none is active, so this is all that the agent was seen to use"
+
+
+def check_survey(connection: Connection, request: RegressionCheck) -> tuple[Manifest, Survey | None, str]:
+    """The candidate, the survey unless there is no baseline, and why the baseline is the one it is."""
+    catalog = Catalog(connection, request.agent_name)
+    candidate = _candidate(catalog, request)
+    baseline, reason = _baseline(catalog, candidate, request.baseline_manifest_id)
+    if baseline is None:
+        return candidate, None, reason
+    policy = policy_of(connection, request.agent_name, request.policy)
+    survey = Survey(connection, catalog, baseline, candidate, policy, as_recorded=True).not_from_new()
+    survey.only_shapes(shapes.c.source_type == "production")
+    return candidate, survey.only_traces(traces.c.started_at >= days_ago(request.trace_window_days)), reason
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.by_impact: Counter[Impact] = Counter()
+        self.breakdown = EvalBreakdown()
+        self.by_change: dict[tuple[str, str, str | None], ChangeImpact] = {}
+
+    def add(self, graded: Graded, quality: str | None, count: int) -> None:
+        self.by_impact[graded.impact] += count
+        if graded.impact not in _AFFECTED:
+            return
+        self.breakdown.add(quality, count)
+        for key, finding in _affecting(graded.findings).items():
+            if (impact := self.by_change.get(key)) is None:
+                impact = self.by_change[key] = ChangeImpact(
+                    ":".join(filter(None, key)), *key, finding.impact, finding.message
+                )
+            elif finding.impact == "high" != impact.severity:
+                impact.severity, impact.explanation = finding.impact, finding.message
+            impact.affected_trace_count += count
+            impact.eval_breakdown.add(quality, count)
+
+    def impacts(self, listed: list[GradedTrace]) -> list[ChangeImpact]:
+        for trace in listed:
+            for key in _affecting(trace.findings):
+                if len(samples := self.by_change[key].sample_trace_ids) < _SAMPLES:
+                    samples.append(trace.trace_id)
+        return sorted(self.by_change.values(), key=lambda i: (i.severity != "high", -i.affected_trace_count, i.id))
+
+
+def _affecting(findings: list[Finding]) -> dict[tuple[str, str, str | None], Finding]:
+    found = {}
+    for finding in findings:
+        key = finding.change, finding.component, finding.change_path
+        if finding.impact == "high" or (finding.impact == "medium" and key not in found):
+            found[key] = finding
+    return found
+
+
+def _report(connection: Connection, request: RegressionCheck) -> RegressionReport:
+    candidate, survey, reason = check_survey(connection, request)
+    report = RegressionReport(
+        agent_name=request.agent_name,
+        trace_window_days=request.trace_window_days,
+        policy=policy_of(connection, request.agent_name, request.policy).preset,
+        candidate_manifest_id=None if candidate.id == "unsaved" else candidate.id,
+        candidate_manifest_label=candidate.label,
+        candidate_manifest_hash=candidate.snapshot.manifest_hash,
+        source=request.source,
+        pr_context=request.pr_context,
+        created_at=timestamp(now()),
+        diff_summary=count_changes([], first_run=True),
+    )
+    if survey and not _is_first(connection, request.agent_name, candidate):
+        report.baseline_manifest_id, report.baseline_manifest_label = survey.old.id or None, survey.old.label
+        report.baseline_manifest_hash, report.baseline_reason = survey.old.snapshot.manifest_hash, reason
+        _measure(report, survey)
+    report.human_summary = report.verdict_message
+    return report
+
+
+def _is_first(connection: Connection, agent_name: str, candidate: Manifest) -> bool:
+    if list(Catalog(connection, agent_name).rows) != [candidate.id]:
+        return False
+    return connection.execute(shapes.select().where(shapes.c.agent_name == agent_name).limit(1)).first() is None
+
+
+def _measure(report: RegressionReport, survey: Survey) -> None:
+    changes, tally = survey.grader().transition.changes, _Tally()
+    report.traces = survey.count(tally.add, by_impact=True)
+    counts, breakdown = tally.by_impact, tally.breakdown
+    report.diff_summary, report.impacts = count_changes(changes), tally.impacts(report.traces)
+    report.structural_severity = changes[0].severity if changes else None
+    report.total_traces_analyzed = total = counts.total()
+    report.high_risk_count, report.medium_risk_count = counts["high"], counts["medium"]
+    report.low_risk_count, report.unaffected_count = counts["low"] + counts["none"], counts["none"]
+    report.eval_breakdown = breakdown
+    affected = counts["high"] + counts["medium"]
+    report.eval_verdict = (
+        "regression_likely" if breakdown.passing_affected else "expected_impact" if affected else "clean"
+    )
+    window = f"in the last {report.trace_window_days:g} day{'s' * (report.trace_window_days != 1)}"
+    among = f"of {total:,} production trace{'s' * (total != 1)} {window}"
+    if not changes:
+        report.verdict, report.verdict_message = "no_change", "The candidate does not differ from the baseline."
+    elif not total:
+        report.verdict = "unverified"
+        report.verdict_message = (
+            f"The worst change is of {report.structural_severity} severity, and there is no production trace {window} "
+            "to measure it against."
+        )
+    elif (worst := max(counts, key=IMPACTS.index)) == "high":
+        report.verdict, report.verdict_message = "high_risk", f"{counts[worst]:,} {among} would break."
+    elif worst == "medium":
+        report.verdict, report.verdict_message = "medium_risk", f"{counts[worst]:,} {among} may behave differently."
+    elif worst == "low":
+        report.verdict, report.verdict_message = "low_risk", f"{counts[worst]:,} {among} touched, none broken."
+    else:
+        report.verdict, report.verdict_message = "no_change", f"The changes touch none {among}."
+
+
+@operation("POST", "/regression-check")
+def regression_check(workspace: Workspace, request: RegressionCheck) -> RegressionReport:
+    with workspace.database.read() as connection:
+        report = _report(connection, request)
+    if request.dry_run:
+        return report
+    with workspace.database.write() as connection:
+        if request.candidate is not None:
+            row = register_in(connection, request.candidate)[1]
+            report.candidate_manifest_id, report.candidate_manifest_label = row.id, row.version_label or "observed"
+        catalog = Catalog(connection, request.agent_name)
+        row = catalog.rows[str(report.candidate_manifest_id)]
+        catalog.update(row.id, was_checked=True)
+        if report.verdict == "first_run" and row.status == "candidate" and catalog.active is None:
+            catalog.activate(row.id, None)
+        report.id = str(uuid.uuid4())
+        stored = {"id": report.id, "agent_name": report.agent_name, "created_at": now(), "document": encode(report)}
+        connection.execute(checks.insert().values(stored))
+    return report
+
+
+@operation("POST", "/regression-check/traces")
+def regression_traces(workspace: Workspace, request: RegressionCheck) -> Iterator[GradedTrace]:
+    """Every trace of the check, oldest first. Nothing is stored."""
+    with workspace.database.read() as connection:
+        if survey := check_survey(connection, request)[1]:
+            yield from (member.listed() for member in survey.members())
+
+
+class CheckId(msgspec.Struct):
+    check_id: str
+
+
+@operation("GET", "/regression-check/{check_id}")
+def show_check(workspace: Workspace, request: CheckId) -> RegressionReport:
+    with workspace.database.read() as connection:
+        return msgspec.json.decode(
+            find_row(connection, checks, request.check_id, "check").document, type=RegressionReport
+        )

@@ -1,0 +1,63 @@
+"""Putting scores from elsewhere on traces."""
+
+from typing import Annotated
+
+import msgspec
+from sqlalchemy import select
+
+from driftgate.agents.scores import GivenScore
+from driftgate.errors import DriftgateError
+from driftgate.store.database import find_row
+from driftgate.store.tables import traces
+from driftgate.store.traces import put_scores
+from driftgate.workspace.base import Workspace, operation
+from driftgate.workspace.traces import decisions
+
+
+class PushScores(msgspec.Struct):
+    trace_id: str
+    scores: Annotated[list[GivenScore], msgspec.Meta(min_length=1)]
+    source: Annotated[str, msgspec.Meta(min_length=1, max_length=255)] = "custom"
+
+
+class Scored(msgspec.Struct):
+    trace_id: str
+    stored: int
+    quality: str | None
+    quality_avg: float | None
+    eval_verdict: str
+
+
+@operation("POST", "/traces/{trace_id}/eval-scores", "ingest")
+def push_scores(workspace: Workspace, request: PushScores) -> Scored:
+    for score in request.scores:
+        if score.score is not None and not 0 <= score.score <= 1:
+            raise DriftgateError(f"the score '{score.name}' is {score.score:g}; scores run from 0 to 1")
+    with workspace.database.write() as connection:
+        row = find_row(connection, traces, request.trace_id, "trace")
+        put_scores(connection, row.seq, [score.settled(request.source) for score in request.scores])
+        row = find_row(connection, traces, row.id, "trace")
+        return Scored(row.id, len(request.scores), row.quality, row.quality_avg, decisions(connection, [row])[row.seq])
+
+
+class ScoreBatch(msgspec.Struct):
+    """Each trace is named by its whole id."""
+
+    items: Annotated[list[PushScores], msgspec.Meta(max_length=5000)]
+
+
+class BatchScored(msgspec.Struct):
+    unknown_trace_ids: list[str]
+
+
+@operation("POST", "/traces/eval-scores", "ingest")
+def push_score_batch(workspace: Workspace, request: ScoreBatch) -> BatchScored:
+    ids = [item.trace_id for item in request.items]
+    with workspace.database.write() as connection:
+        seqs = {
+            row.id: row.seq for row in connection.execute(select(traces.c.id, traces.c.seq).where(traces.c.id.in_(ids)))
+        }
+        for item in request.items:
+            if item.trace_id in seqs:
+                put_scores(connection, seqs[item.trace_id], [score.settled(item.source) for score in item.scores])
+    return BatchScored([trace_id for trace_id in ids if trace_id not in seqs])

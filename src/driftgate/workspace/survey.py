@@ -1,0 +1,204 @@
+"""Grading many stored traces against one manifest, reading no more of each than its grade depends on."""
+
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, bindparam, func, null, select
+
+from driftgate.agents.calls import Call
+from driftgate.agents.changes import Transition
+from driftgate.agents.grading import IMPACTS, UNTOUCHED, VERDICTS, Finding, Graded, Grader, Impact, Verdict
+from driftgate.agents.manifests import Manifest
+from driftgate.agents.policy import Policy
+from driftgate.agents.shapes import Shape
+from driftgate.agents.traces import read_trace
+from driftgate.store.bodies import Unpacker
+from driftgate.store.catalog import Catalog
+from driftgate.store.database import streamed
+from driftgate.store.tables import bodies, revisions, shapes, traces
+from driftgate.store.traces import calls_in, shape_in
+
+MAX_LISTED = 1000
+Condition = ColumnElement[bool]
+NOT_TESTS = shapes.c.source_type.not_in(("evaluation", "test"))
+_BODY = select(bodies.c.body).where(bodies.c.seq == bindparam("seq"))
+
+
+class GradedTrace(msgspec.Struct, gc=False):
+    trace_id: str
+    impact: Impact
+    verdict: Verdict
+    flagged: bool
+    quality: str | None
+    findings: list[Finding]
+
+
+class Member(msgspec.Struct, gc=False):
+    """A trace of the population. `row` is its row of `traces`."""
+
+    row: Any
+    shape: Shape
+    grader: Grader
+    calls: list[Call]
+    graded: Graded
+    is_repaired: bool
+
+    def listed(self) -> GradedTrace:
+        graded = self.graded
+        return GradedTrace(
+            self.row.id, graded.impact, graded.verdict, graded.flagged, self.row.quality, graded.findings
+        )
+
+
+class Survey:
+    """`old` stands for the source of traces that have none. With `as_recorded`, repairs are not taken into account."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        catalog: Catalog,
+        old: Manifest,
+        new: Manifest,
+        policy: Policy,
+        *,
+        as_recorded: bool = False,
+        ignored: Collection[str] = (),
+    ) -> None:
+        self.old, self.new = old, new
+        self.unpacker = Unpacker(connection)
+        self._connection, self._catalog, self._policy, self._ignored = connection, catalog, policy, ignored
+        self._graders: dict[str, Grader] = {}
+        self._of_shape: list[Condition] = [shapes.c.agent_name == catalog.agent_name]
+        self._of_trace: list[Condition] = []
+        self._tables: Any = traces
+        self._repair: Any = null()
+        to_new = revisions.c.target_id == new.id
+        self._has_repairs = not as_recorded and bool(connection.scalar(select(revisions.c.seq).where(to_new).limit(1)))
+        if self._has_repairs:
+            self._tables = traces.outerjoin(revisions, (revisions.c.seq == traces.c.seq) & to_new)
+            self._repair = revisions.c.target_id
+
+    def only_shapes(self, *conditions: Condition) -> "Survey":
+        self._of_shape += conditions
+        return self
+
+    def only_traces(self, *conditions: Condition) -> "Survey":
+        self._of_trace += conditions
+        return self
+
+    def not_from_new(self) -> "Survey":
+        return self.only_shapes(shapes.c.source_id.is_distinct_from(self.new.id))
+
+    def grader(self, source_id: str | None = None) -> Grader:
+        key = source_id or self.old.id
+        if key not in self._graders:
+            source = self.old if key == self.old.id else self._catalog.get(key)
+            self._graders[key] = Grader(Transition(source, self.new), self._policy, self._ignored)
+        return self._graders[key]
+
+    @cached_property
+    def _shapes(self) -> dict[int, Shape]:
+        rows = self._connection.execute(select(shapes.c.id, shapes.c.document).where(*self._of_shape))
+        return {row.id: shape_in(row.document) for row in rows}
+
+    def calling(self, tools: set[str]) -> Condition:
+        """Holds for the traces that called any of these tools."""
+        ids = [shape_id for shape_id, shape in self._shapes.items() if not tools.isdisjoint(shape.tools)]
+        # Written into the statement, as there may be more than it could take as parameters.
+        return traces.c.shape_id.in_(bindparam("shape_ids", ids, expanding=True, literal_execute=True))
+
+    def _query(self, *columns: Any, shape_id: int | None = None) -> Any:
+        of_agent = traces.c.shape_id.in_(select(shapes.c.id).where(*self._of_shape))
+        wanted = of_agent if shape_id is None else traces.c.shape_id == shape_id
+        return select(*columns).select_from(self._tables).where(wanted, *self._of_trace)
+
+    def document(self, seq: int) -> dict[str, Any]:
+        return self.unpacker.document(self._connection.execute(_BODY, {"seq": seq}).scalar_one())
+
+    def members(self, *conditions: Condition, with_body: bool = False) -> Iterator[Member]:
+        """In order of start, then id. `with_body` adds `row.body`."""
+        order = self._query(traces.c.seq).where(*conditions).order_by(traces.c.started_at, traces.c.id)
+        # The order is found first and by itself, so that the database never sorts bodies.
+        with self._connection.execute(order.execution_options(yield_per=500)) as result:
+            for page in result.scalars().partitions():
+                found = {member.row.seq: member for member in self.members_at(page, with_body)}
+                yield from map(found.__getitem__, page)
+
+    def members_at(self, seqs: Collection[int], with_body: bool = False) -> Iterator[Member]:
+        query = select(traces, self._repair.label("repair")).select_from(self._tables).where(traces.c.seq.in_(seqs))
+        if with_body:
+            query = query.add_columns(bodies.c.body).join(bodies, bodies.c.seq == traces.c.seq)
+        for row in self._connection.execute(query).all():
+            shape, calls = self._shapes[row.shape_id], calls_in(row.calls)
+            grader, trace = self.grader(shape.source_id), None
+            if grader.needs_trace(shape):
+                trace = read_trace(self.unpacker.document(row.body) if with_body else self.document(row.seq))
+            graded = UNTOUCHED if row.repair else grader.grade(shape, calls, trace)
+            yield Member(row, shape, grader, calls, graded, bool(row.repair))
+
+    def count(self, add: Callable[[Graded, str | None, int], None], *, by_impact: bool) -> list[GradedTrace]:
+        """Tell `add` of each grade, with the quality verdict and number of its traces. Returns the worst traces."""
+        keys = [traces.c.shape_id, traces.c.quality, *[self._repair] * self._has_repairs]
+        counted = self._query(traces.c.shape_id, traces.c.quality, self._repair, func.count()).group_by(*keys)
+        worst = _Worst(by_impact)
+        for shape_id, quality, repair, count in self._connection.execute(counted).all():
+            shape = self._shapes[shape_id]
+            grader = self.grader(shape.source_id)
+            group = self._query(traces.c.seq, shape_id=shape_id).where(traces.c.quality == quality)
+            if self._has_repairs:
+                group = group.where(self._repair == repair)
+            if repair or not (grader.needs_calls(shape) or grader.needs_trace(shape)):
+                graded = UNTOUCHED if repair else grader.grade(shape)
+                add(graded, quality, count)
+                worst.add(graded, group)
+                continue
+            for seq, graded in self._one_by_one(group, shape, grader):
+                add(graded, quality, 1)
+                worst.add(graded, seq)
+        seqs = worst.seqs(self._connection)
+        found = {member.row.seq: member.listed() for member in self.members_at(seqs)}
+        return [found[seq] for seq in seqs]
+
+    def _one_by_one(self, group: Any, shape: Shape, grader: Grader) -> Iterator[tuple[int, Graded]]:
+        if grader.needs_trace(shape):
+            query = group.add_columns(traces.c.calls, bodies.c.body).join(bodies, bodies.c.seq == traces.c.seq)
+            for seq, calls, body in streamed(self._connection, query):
+                yield seq, grader.grade(shape, calls_in(calls), read_trace(self.unpacker.document(body)))
+        else:
+            for seq, calls in streamed(self._connection, group.add_columns(traces.c.calls)):
+                yield seq, grader.grade(shape, calls_in(calls))
+
+
+class _Worst:
+    """The first traces of each grade, as numbers or as queries that are run only if the list has room for them."""
+
+    def __init__(self, by_impact: bool) -> None:
+        self._by_impact = by_impact
+        self._by_grade: dict[tuple[Impact, Verdict, bool], list[Any]] = {}
+
+    def add(self, graded: Graded, traces_with_it: Any) -> None:
+        kept = self._by_grade.setdefault((graded.impact, graded.verdict, graded.flagged), [])
+        if len(kept) < MAX_LISTED:
+            kept.append(traces_with_it)
+
+    def _rank(self, grade: tuple[Impact, Verdict, bool]) -> tuple[int, ...]:
+        impact, verdict = IMPACTS.index(grade[0]), VERDICTS.index(grade[1])
+        return (impact, verdict, grade[2]) if self._by_impact else (verdict, grade[2], impact)
+
+    def seqs(self, connection: Connection) -> list[int]:
+        seqs: list[int] = []
+        for grade in sorted(self._by_grade, key=self._rank, reverse=True):
+            for entry in self._by_grade[grade]:
+                if room := MAX_LISTED - len(seqs):
+                    seqs += [entry] if isinstance(entry, int) else connection.scalars(entry.limit(room))
+        return seqs
+
+
+def against_active(connection: Connection, agent_name: str, policy: Policy) -> Survey | None:
+    catalog = Catalog(connection, agent_name)
+    if catalog.active is None:
+        return None
+    active = catalog.get(catalog.active.id)
+    return Survey(connection, catalog, catalog.merged() or active, active, policy)

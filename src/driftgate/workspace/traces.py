@@ -1,0 +1,251 @@
+"""Listing, showing, exporting and pruning traces."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import msgspec
+from sqlalchemy import Connection, func, select
+
+from driftgate.agents.calls import tool_calls
+from driftgate.agents.scores import Score, built_in_scores, decide
+from driftgate.agents.traces import PREVIEW_LENGTH, days_ago, read_trace, timestamp
+from driftgate.store.bodies import Unpacker
+from driftgate.store.catalog import find_manifest
+from driftgate.store.database import find_row, in_batches, streamed
+from driftgate.store.tables import bodies, repairs, revisions, shapes, traces
+from driftgate.store.traces import delete_traces, delete_unused_texts, scores_of
+from driftgate.workspace.base import Days, Limit, Offset, Workspace, operation
+from driftgate.workspace.manifests import policy_of
+from driftgate.workspace.survey import Condition, against_active
+
+_WITH_BODIES = select(traces, bodies.c.body).join(bodies, bodies.c.seq == traces.c.seq)
+
+
+class TraceFilter(msgspec.Struct, kw_only=True):
+    agent_name: str | None = None
+    status: str | None = None
+    source_type: str | None = None
+    session_id: str | None = None
+    quality: Literal["pass", "fail", "review", "unscored"] | None = None
+    since_days: Days | None = None
+
+    def conditions(self) -> list[Condition]:
+        wanted = [
+            traces.c[name] == value for name in ("agent_name", "status", "session_id") if (value := getattr(self, name))
+        ]
+        if self.source_type:
+            wanted.append(traces.c.shape_id.in_(select(shapes.c.id).where(shapes.c.source_type == self.source_type)))
+        if self.quality:
+            wanted.append(traces.c.quality == (None if self.quality == "unscored" else self.quality))
+        if self.since_days is not None:
+            wanted.append(traces.c.started_at >= days_ago(self.since_days))
+        return wanted
+
+
+class ListTraces(TraceFilter, kw_only=True):
+    limit: Limit = 20
+    offset: Offset = 0
+
+
+class TraceSummary(msgspec.Struct, kw_only=True):
+    """`eval_verdict` is the decision against the active manifest: keep, repair, replay or drop."""
+
+    id: str
+    agent_name: str
+    status: str | None
+    source_type: str | None
+    manifest_id: str | None
+    parent_trace_id: str | None
+    session_id: str | None
+    started_at: str
+    ended_at: str
+    created_at: str
+    user_input_preview: str
+    final_output_preview: str
+    quality: str | None
+    eval_verdict: str
+    eval_score: float | None
+
+
+class TraceList(msgspec.Struct):
+    traces: list[TraceSummary]
+    total: int
+    limit: int
+    offset: int
+
+
+def decisions(connection: Connection, rows: list[Any]) -> dict[int, str]:
+    verdicts: dict[int, str] = {}
+    for agent_name in {row.agent_name for row in rows}:
+        if survey := against_active(connection, agent_name, policy_of(connection, agent_name)):
+            seqs = [row.seq for row in rows if row.agent_name == agent_name]
+            verdicts |= {member.row.seq: member.graded.verdict for member in survey.members_at(seqs)}
+    return {row.seq: decide(verdicts.get(row.seq, "keep"), row.quality_avg) for row in rows}
+
+
+@operation("GET", "/traces")
+def list_traces(workspace: Workspace, request: ListTraces) -> TraceList:
+    """Newest arrival first."""
+    wanted = request.conditions()
+    page = select(traces.c.seq).where(*wanted).order_by(traces.c.seq.desc()).limit(request.limit).offset(request.offset)
+    with workspace.database.read() as connection:
+        total = connection.execute(select(func.count()).select_from(traces).where(*wanted)).scalar_one()
+        rows = list(connection.execute(_WITH_BODIES.where(traces.c.seq.in_(page)).order_by(traces.c.seq.desc())))
+        unpacker, decided = Unpacker(connection), decisions(connection, rows)
+        summaries = [_summary(row, unpacker.document(row.body), decided[row.seq]) for row in rows]
+    return TraceList(summaries, total, request.limit, request.offset)
+
+
+def _summary(row: Any, document: dict[str, Any], decision: str) -> TraceSummary:
+    trace = read_trace(document)
+    return TraceSummary(
+        id=row.id,
+        agent_name=row.agent_name,
+        status=trace.status,
+        source_type=trace.source_type,
+        manifest_id=trace.manifest_id,
+        parent_trace_id=trace.parent_trace_id,
+        session_id=row.session_id,
+        started_at=timestamp(row.started_at),
+        ended_at=timestamp(row.ended_at),
+        created_at=timestamp(row.created_at),
+        user_input_preview=trace.input[:PREVIEW_LENGTH],
+        final_output_preview=trace.answer[:PREVIEW_LENGTH],
+        quality=row.quality,
+        eval_verdict=decision,
+        eval_score=row.quality_avg,
+    )
+
+
+def _as_stored(row: Any, document: dict[str, Any], scores: list[Score]) -> dict[str, Any]:
+    """The trace as it came, with the times that it was given and the scores that it has now."""
+    if not document.get("started_at"):
+        document["started_at"] = timestamp(row.started_at)
+    return document | {"eval_scores": msgspec.to_builtins(scores)} if scores else document
+
+
+class ShowTrace(msgspec.Struct):
+    """`repaired` shows the latest revision in place of the original."""
+
+    trace_id: str
+    repaired: bool = False
+
+
+@operation("GET", "/traces/{trace_id}")
+def show_trace(workspace: Workspace, request: ShowTrace) -> dict[str, Any]:
+    with workspace.database.read() as connection:
+        row = find_row(connection, traces, request.trace_id, "trace")
+        of_trace = (
+            revisions.select().join(repairs, repairs.c.id == revisions.c.repair_id).where(revisions.c.seq == row.seq)
+        )
+        revised = connection.execute(of_trace.order_by(repairs.c.created_at)).all()
+        original = connection.execute(select(bodies.c.body).where(bodies.c.seq == row.seq)).scalar_one()
+        document = Unpacker(connection).document(revised[-1].body if request.repaired and revised else original)
+        scores, decision = scores_of(connection, [row.seq]).get(row.seq, []), decisions(connection, [row])[row.seq]
+    trace, seconds = read_trace(document), (row.ended_at - row.started_at) / 1e6
+    worked = [call.worked for call in tool_calls(trace)]
+    built_in = built_in_scores(trace.status == "success", bool(trace.answer.strip()), worked, seconds, row.tokens)
+    return _as_stored(row, document, scores) | {
+        "status": trace.status,
+        "source_type": trace.source_type,
+        "created_at": timestamp(row.created_at),
+        "quality": row.quality,
+        "eval_verdict": decision,
+        "eval_score": row.quality_avg,
+        "built_in_scores": msgspec.to_builtins(built_in),
+        "repairs": [{"batch_id": each.repair_id, "manifest_id": each.target_id} for each in revised],
+    }
+
+
+class ExportTraces(TraceFilter, kw_only=True):
+    """With `repaired_to`, traces that were repaired to that manifest come in their repaired form."""
+
+    repaired_to: str | None = None
+
+
+@operation("GET", "/traces/export")
+def export_traces(workspace: Workspace, request: ExportTraces) -> Iterator[dict[str, Any]]:
+    """In order of arrival, in the form that import takes."""
+    with workspace.database.read() as connection:
+        target_id = find_manifest(connection, request.repaired_to).id if request.repaired_to else ""
+        revised = (revisions.c.seq == traces.c.seq) & (revisions.c.target_id == target_id)
+        query = _WITH_BODIES.add_columns(revisions.c.body.label("revised")).outerjoin(revisions, revised)
+        unpacker = Unpacker(connection)
+        for rows in in_batches(streamed(connection, query.where(*request.conditions()).order_by(traces.c.seq)), 500):
+            scores = scores_of(connection, [row.seq for row in rows])
+            for row in rows:
+                yield _as_stored(row, unpacker.document(row.revised or row.body), scores.get(row.seq, []))
+
+
+class TraceStats(msgspec.Struct):
+    total: int
+    by_status: dict[str, int]
+    by_agent: dict[str, int]
+    by_quality: dict[str, int]
+    total_tokens: int
+    total_cost_usd: float
+    avg_latency_ms: float | None
+    first_started_at: str | None
+    last_started_at: str | None
+
+
+@operation("GET", "/traces/stats")
+def trace_stats(workspace: Workspace, request: TraceFilter) -> TraceStats:
+    column = traces.c
+    keys = column.status, column.agent_name, column.quality
+    query = select(
+        *keys,
+        func.count().label("number"),
+        func.sum(column.tokens).label("tokens"),
+        func.sum(column.cost_usd).label("cost"),
+        func.sum((column.ended_at - column.started_at) / 1000.0).label("millis"),
+        func.min(column.started_at).label("first"),
+        func.max(column.started_at).label("last"),
+    )
+    with workspace.database.read() as connection:
+        rows = connection.execute(query.where(*request.conditions()).group_by(*keys)).all()
+
+    def counted(position: int) -> dict[str, int]:
+        counts: Counter[str] = Counter()
+        for row in rows:
+            counts[str(row[position] or "unscored")] += row.number
+        return dict(sorted(counts.items()))
+
+    total = sum(row.number for row in rows)
+    return TraceStats(
+        total,
+        counted(0),
+        counted(1),
+        counted(2),
+        int(sum(row.tokens for row in rows)),
+        round(sum(row.cost for row in rows), 6),
+        round(float(sum(row.millis for row in rows)) / total, 1) if rows else None,
+        timestamp(min(row.first for row in rows)) if rows else None,
+        timestamp(max(row.last for row in rows)) if rows else None,
+    )
+
+
+class PruneTraces(TraceFilter, kw_only=True):
+    older_than_days: Days
+    dry_run: bool = False
+
+
+class Pruned(msgspec.Struct):
+    deleted_count: int
+    dry_run: bool
+
+
+@operation("POST", "/traces/prune", "admin")
+def prune_traces(workspace: Workspace, request: PruneTraces) -> Pruned:
+    """Their scores and repairs go with them. Datasets that were built from them stay as they are."""
+    old = select(traces.c.seq).where(traces.c.started_at < days_ago(request.older_than_days), *request.conditions())
+    with workspace.database.read() as connection:
+        seqs = connection.scalars(old).all()
+    if seqs and not request.dry_run:
+        for batch in in_batches(seqs):
+            with workspace.database.write() as connection:
+                delete_traces(connection, batch)
+        with workspace.database.write() as connection:
+            delete_unused_texts(connection)
+    return Pruned(len(seqs), request.dry_run)
