@@ -144,13 +144,16 @@ class Grader:
         return Graded(IMPACTS[impact], VERDICTS[verdict], flagged, findings)
 
     def can_repair(self, calls: Sequence[Call]) -> bool:
-        """Whether every call would fit afterwards, whatever a lenient policy lets pass."""
+        """Whether every call to a changed tool would fit afterwards, even one that grading had no cause to examine."""
         for call in calls:
             if call.name in self._removed:
                 return False
-            if move := self._examined.get(call.name):
+            if (move := self.transition.tools.get(call.name)) and (move.rules or move.schema_changes):
                 arguments = call.arguments(move.old)
-                if move.validator is None or arguments is None or move.misfits(move.repaired(arguments)[0]):
+                if move.validator is None or arguments is None:
+                    if call.name in self._examined:
+                        return False
+                elif move.misfits(move.repaired(arguments)[0]):
                     return False
         return True
 

@@ -6,7 +6,11 @@ from typing import Any
 
 from driftgate.redaction import is_secret_name
 
-_KEY = r"""(?:sk|pk|rk|dai_sk|dai_pk|gsk|hf|gh[pousr]|github_pat|glpat|xox[abprs]|xai|whsec)[-_](?=[\w-]*[\dA-Z])[\w-]{16,}
+# Scripts that put spaces between words. In the others, an address may touch the text around it.
+_LETTER = r"A-Za-z\u00c0-\u052f"
+_WORD = rf"{_LETTER}0-9_"
+_KEY = r"""(?:sk|pk|rk|dai_sk|dai_pk|gsk|hf|gh[pousr]|github_pat|glpat|xox[abprs]|xai|whsec)[-_]
+        (?=[\w-]{0,200}[\dA-Z])[A-Za-z0-9_-]{16,}
     | (?:AKIA|ASIA)[0-9A-Z]{16} | AIza[\w-]{35} | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}
     | (?<=Bearer\ )[\w.~+/=-]{16,}"""
 _PHONE = r"""\+\d(?:[ .()-]{0,2}\d){7,14} | (?:1[ .-]?)?(?:\(\d{3}\)[ .-]?|\d{3}[ .-])\d{3}[ .-]\d{4}
@@ -14,9 +18,9 @@ _PHONE = r"""\+\d(?:[ .()-]{0,2}\d){7,14} | (?:1[ .-]?)?(?:\(\d{3}\)[ .-]?|\d{3}
 # A match starts at a word's edge, or after an escaped line break in JSON text, but never inside an escape.
 _SENSITIVE = re.compile(
     rf"""(?P<pem>-----BEGIN\ [A-Z ]*PRIVATE\ KEY-----[^-]*-----END\ [A-Z ]*PRIVATE\ KEY-----)
-    | (?:(?<![\w\\.+%-])|(?<=\\[nrt])|(?<=[^\W\d]\.)) (?:
-        (?P<email>[\w.+%-]{{1,64}}@(?:[\w-]{{1,63}}\.){{1,8}}[^\W\d_]{{2,24}})
-        | (?P<key>{_KEY}) | (?P<phone>(?:{_PHONE})(?![\w-]))
+    | (?:(?<![{_WORD}\\.+%-])|(?<=\\[nrt])|(?<=[{_LETTER}][.-])) (?:
+        (?P<email>[{_WORD}.+%-]{{1,64}}@(?:[{_WORD}-]{{1,63}}\.){{1,8}}[{_LETTER}]{{2,24}})
+        | (?P<key>{_KEY}) | (?<!-)(?P<phone>(?:{_PHONE})(?![{_WORD}-]))
     )""",
     re.VERBOSE,
 )

@@ -115,9 +115,7 @@ def compat_lines(report: CompatReport, verbose: bool = False) -> Iterator[str]:
     if report.repair or report.replay:
         yield from heading("Next")
         yield from [f"  driftgate repair preview {pair}"] * bool(report.repair)
-        yield from [f"  driftgate replay create --target-manifest-id {new}"] * bool(
-            report.replay
-        )
+        yield from [f"  driftgate replay create --target-manifest-id {new}"] * bool(report.replay)
 
 
 def _annotation(level: str, title: str, message: str) -> str:

@@ -125,6 +125,7 @@ def repair_batch(batch: "RepairBatch") -> Lines:
         yield f"Repair {batch.batch_id} undone: {plural(batch.repaired_count, 'trace')} back to the original."
         return
     skipped = f"; {batch.skipped_count:,} need a rule that was not chosen" if batch.skipped_count else ""
+    skipped += f"; {batch.failed_count:,} would still have an invalid call" if batch.failed_count else ""
     done = f"{batch.repaired_count:,} of {plural(batch.total_episodes, 'trace')} repaired"
     yield f"Repair {batch.batch_id} {batch.status}: {done}{skipped}."
     if batch.repaired_count:

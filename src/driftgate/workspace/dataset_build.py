@@ -115,11 +115,13 @@ class _Builder:
         is_low = request.min_eval_score is not None and (
             row.quality_avg is None or row.quality_avg < request.min_eval_score
         )
+        is_lenient = "tool" in request.ignore_changes
         for reason, holds in (
             ("test_run", member.shape.source_type in ("evaluation", "test")),
             ("became_test_case", row.id in self._cases),
             ("failing", row.quality == "fail" or row.id in self._failed_replays),
             (f"verdict_{verdict}", verdict not in request.allowed_verdicts),
+            ("invalid_call", verdict == "repair" and not (is_lenient or member.grader.can_repair(member.calls))),
             ("not_passing", request.only_passing and row.quality != "pass"),
             ("below_min_score", is_low),
         ):

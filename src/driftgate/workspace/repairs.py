@@ -70,6 +70,7 @@ class RepairBatch(msgspec.Struct, kw_only=True):
     repaired_count: int = 0
     # Eligible, but in need of a rule that was not chosen.
     skipped_count: int = 0
+    # Left alone, as a call would be invalid even when rewritten.
     failed_count: int = 0
 
 
@@ -84,7 +85,7 @@ def _survey(connection: Connection, request: _Pair) -> Survey:
 def _eligible(survey: Survey, *, with_body: bool) -> Iterator[Member]:
     if tools := {rule.tool for rule in survey.grader().transition.rules}:
         for member in survey.members(survey.calling(tools), with_body=with_body):
-            if member.graded.verdict == "repair" and member.grader.can_repair(member.calls):
+            if member.graded.verdict == "repair":
                 yield member
 
 
@@ -95,6 +96,8 @@ def preview_repair(workspace: Workspace, request: PreviewRepair) -> RepairPrevie
         transition = survey.grader().transition
         preview = RepairPreview([rule.view() for rule in transition.rules], 0, [])
         for member in _eligible(survey, with_body=False):
+            if not member.grader.can_repair(member.calls):
+                continue
             preview.total_eligible += 1
             if len(preview.previews) < request.sample_size:
                 original = survey.document(member.row.seq)
@@ -134,9 +137,11 @@ def apply_repair(workspace: Workspace, request: ApplyRepair) -> RepairBatch:
         with workspace.database.write() as writing:
             writing.execute(repairs.insert().values(id=batch.batch_id, created_at=now(), document=encode(batch)))
         for members in in_batches(_eligible(survey, with_body=True), 1000):
-            covered = [member for member in members if member.grader.rules_needed(member.calls).issubset(chosen)]
+            fitting = [member for member in members if member.grader.can_repair(member.calls)]
+            covered = [member for member in fitting if member.grader.rules_needed(member.calls).issubset(chosen)]
+            batch.failed_count += len(members) - len(fitting)
             batch.total_episodes += len(members)
-            batch.skipped_count += len(members) - len(covered)
+            batch.skipped_count += len(fitting) - len(covered)
             _revise(workspace, survey, covered, batch)
     batch.status = "completed"
     with workspace.database.write() as writing:

@@ -84,7 +84,9 @@ async def run_replay(
         return answer if answer is not None else str(traces[task_id]["final_output"] or "")
 
     backend = PythonBackend(
-        PythonSettings(provider="python", function=agent.name, timeout_s=pace.timeout_s), Setting(None, [Path()]), replay
+        PythonSettings(provider="python", function=agent.name, timeout_s=pace.timeout_s),
+        Setting(None, [Path()]),
+        replay,
     )
     await backend.open()
     engine = Engine(backend, AnswerCheck(None, 0), pace.concurrency, None, Watcher())

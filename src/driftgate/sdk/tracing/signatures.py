@@ -48,9 +48,7 @@ def parameters_schema(function: Callable[..., Any]) -> dict[str, Any]:
         elif parameter.kind is not parameter.VAR_POSITIONAL and name not in ("self", "cls"):
             part: dict[str, Any] = schema["properties"].setdefault(name, {})
             with suppress(TypeError):
-                part |= msgspec.json.schema(
-                    hints.get(name, Any), schema_hook=_own_schema
-                )
+                part |= msgspec.json.schema(hints.get(name, Any), schema_hook=_own_schema)
             _hoist(part, definitions)
             if parameter.default is parameter.empty:
                 schema["required"].append(name)
