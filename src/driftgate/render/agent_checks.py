@@ -75,6 +75,8 @@ def regression_lines(report: RegressionReport, verbose: bool = False, fail_on: F
             )
         yield from change_lines(changes, report.impacts)
         listed = [trace for trace in report.traces if trace.impact in ("high", "medium")]
+        if not verbose and affected > MAX_LISTED:
+            listed = sorted(report.examples[:MAX_LISTED], key=lambda trace: trace.impact != "high")
         yield from _trace_lines("Affected traces", listed, affected, verbose)
     status = (
         "fail"

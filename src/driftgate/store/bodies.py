@@ -29,7 +29,8 @@ class Packer:
         for content in map(encode, shared):
             if (marker := self._texts.get(content)) is None:
                 marker = self._texts[content] = b"\0%s\0" % hashlib.sha256(content).hexdigest()[:32].encode()
-            data = data.replace(content, marker)
+            # `replace` would search twice: once to count, once to copy.
+            data = marker.join(data.split(content))
         return data
 
     def save(self, connection: Connection) -> None:

@@ -19,7 +19,14 @@ BUSY_TIMEOUT_S = 60
 # Well below either database's limit on the values of one statement.
 _IN_LIST = 5000
 _MIGRATION_LOCK = 0x64726966
-_SQLITE_SETTINGS = ("synchronous = FULL", "cache_size = -48000", "wal_autocheckpoint = 4000", "secure_delete = FAST")
+_SQLITE_SETTINGS = (
+    # A trace takes a kilobyte or more, and large pages halve the time spent writing them.
+    "page_size = 16384",
+    "synchronous = FULL",
+    "cache_size = -48000",
+    "wal_autocheckpoint = 6000",
+    "secure_delete = FAST",
+)
 
 
 class StoreUnavailable(DriftgateError):

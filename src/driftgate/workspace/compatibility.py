@@ -79,7 +79,7 @@ def compat_check(workspace: Workspace, request: CompatCheck) -> CompatReport:
         if (survey := _survey(connection, request)) is None:
             message = f"'{request.agent_name}' has fewer than two manifests, so there is nothing to compare."
             return CompatReport(status="no_transition", agent_name=request.agent_name, message=message)
-        listed = survey.count(add, by_impact=False)
+        listed = survey.count(add, by_impact=False).worst
     return CompatReport(
         agent_name=request.agent_name,
         old_manifest_id=survey.old.id or None,

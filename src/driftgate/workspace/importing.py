@@ -24,8 +24,8 @@ from driftgate.workspace.scoring import PushScores, ScoreBatch, push_score_batch
 
 Origin = Literal["auto", "langfuse"]
 MAX_ERRORS_LISTED = 1000
-_BATCH_ROWS = 5000
-_BATCH_BYTES = 10_000_000
+_BATCH_ROWS = 10_000
+_BATCH_BYTES = 20_000_000
 _WRAPPERS = ("traces", "data", "resourceSpans")
 _TRACE_KEYS = ("agent_name", "spans", "status", "user_input", "user_input_preview", "final_output", "started_at")
 _Place = tuple[Path, int | None]

@@ -21,11 +21,9 @@ from driftgate.store.database import find_row
 from driftgate.store.tables import checks, shapes, traces
 from driftgate.workspace.base import Days, Workspace, operation
 from driftgate.workspace.manifests import policy_of, register_in
-from driftgate.workspace.survey import GradedTrace, Survey
+from driftgate.workspace.survey import AFFECTED, MAX_EXAMPLES, GradedTrace, Survey
 
 FailOn = Literal["high", "medium", "none"]
-_AFFECTED = ("medium", "high")
-_SAMPLES = 5
 
 
 class RegressionCheck(msgspec.Struct, kw_only=True):
@@ -100,6 +98,7 @@ class RegressionReport(msgspec.Struct, kw_only=True):
     created_at: str
     diff_summary: DiffCounts
     impacts: list[ChangeImpact] = []
+    examples: list[GradedTrace] = []
     traces: list[GradedTrace] = []
 
     def fails(self, fail_on: FailOn = "high") -> bool:
@@ -158,7 +157,7 @@ class _Tally:
 
     def add(self, graded: Graded, quality: str | None, count: int) -> None:
         self.by_impact[graded.impact] += count
-        if graded.impact not in _AFFECTED:
+        if graded.impact not in AFFECTED:
             return
         self.breakdown.add(quality, count)
         for key, finding in _affecting(graded.findings).items():
@@ -174,7 +173,7 @@ class _Tally:
     def impacts(self, listed: list[GradedTrace]) -> list[ChangeImpact]:
         for trace in listed:
             for key in _affecting(trace.findings):
-                if len(samples := self.by_change[key].sample_trace_ids) < _SAMPLES:
+                if len(samples := self.by_change[key].sample_trace_ids) < MAX_EXAMPLES:
                     samples.append(trace.trace_id)
         return sorted(self.by_change.values(), key=lambda i: (i.severity != "high", -i.affected_trace_count, i.id))
 
@@ -218,9 +217,9 @@ def _is_first(connection: Connection, agent_name: str, candidate: Manifest) -> b
 
 def _measure(report: RegressionReport, survey: Survey) -> None:
     changes, tally = survey.grader().transition.changes, _Tally()
-    report.traces = survey.count(tally.add, by_impact=True)
+    report.traces, report.examples = survey.count(tally.add, by_impact=True)
     counts, breakdown = tally.by_impact, tally.breakdown
-    report.diff_summary, report.impacts = count_changes(changes), tally.impacts(report.traces)
+    report.diff_summary, report.impacts = count_changes(changes), tally.impacts(report.examples)
     report.structural_severity = changes[0].severity if changes else None
     report.total_traces_analyzed = total = counts.total()
     report.high_risk_count, report.medium_risk_count = counts["high"], counts["medium"]

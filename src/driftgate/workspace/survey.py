@@ -1,8 +1,9 @@
 """Grading many stored traces against one manifest, reading no more of each than its grade depends on."""
 
+import itertools
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, bindparam, func, null, select
@@ -21,6 +22,8 @@ from driftgate.store.tables import bodies, revisions, shapes, traces
 from driftgate.store.traces import calls_in, shape_in
 
 MAX_LISTED = 1000
+MAX_EXAMPLES = 5
+AFFECTED = ("medium", "high")
 Condition = ColumnElement[bool]
 NOT_TESTS = shapes.c.source_type.not_in(("evaluation", "test"))
 _BODY = select(bodies.c.body).where(bodies.c.seq == bindparam("seq"))
@@ -33,6 +36,12 @@ class GradedTrace(msgspec.Struct, gc=False):
     flagged: bool
     quality: str | None
     findings: list[Finding]
+
+
+class Listed(NamedTuple):
+    worst: list[GradedTrace]
+    # A few for each change that affects any, as the worst may all share one cause.
+    examples: list[GradedTrace]
 
 
 class Member(msgspec.Struct, gc=False):
@@ -138,8 +147,8 @@ class Survey:
             graded = UNTOUCHED if row.repair else grader.grade(shape, calls, trace)
             yield Member(row, shape, grader, calls, graded, bool(row.repair))
 
-    def count(self, add: Callable[[Graded, str | None, int], None], *, by_impact: bool) -> list[GradedTrace]:
-        """Tell `add` of each grade, with the quality verdict and number of its traces. Returns the worst traces."""
+    def count(self, add: Callable[[Graded, str | None, int], None], *, by_impact: bool) -> Listed:
+        """Tell `add` of each grade, with the quality verdict and number of its traces."""
         keys = [traces.c.shape_id, traces.c.quality, *[self._repair] * self._has_repairs]
         counted = self._query(traces.c.shape_id, traces.c.quality, self._repair, func.count()).group_by(*keys)
         worst = _Worst(by_impact)
@@ -157,9 +166,9 @@ class Survey:
             for seq, graded in self._one_by_one(group, shape, grader):
                 add(graded, quality, 1)
                 worst.add(graded, seq)
-        seqs = worst.seqs(self._connection)
-        found = {member.row.seq: member.listed() for member in self.members_at(seqs)}
-        return [found[seq] for seq in seqs]
+        seqs, examples = worst.seqs(self._connection), worst.examples(self._connection)
+        found = {member.row.seq: member.listed() for member in self.members_at({*seqs, *examples})}
+        return Listed([found[seq] for seq in seqs], [found[seq] for seq in examples])
 
     def _one_by_one(self, group: Any, shape: Shape, grader: Grader) -> Iterator[tuple[int, Graded]]:
         if grader.needs_trace(shape):
@@ -172,28 +181,45 @@ class Survey:
 
 
 class _Worst:
-    """The first traces of each grade, as numbers or as queries that are run only if the list has room for them."""
+    """The first traces of each grade, as numbers or as queries that are run only if a list has room for them."""
 
     def __init__(self, by_impact: bool) -> None:
         self._by_impact = by_impact
         self._by_grade: dict[tuple[Impact, Verdict, bool], list[Any]] = {}
+        self._by_cause: dict[tuple[str, str, str | None, Impact], list[Any]] = {}
 
     def add(self, graded: Graded, traces_with_it: Any) -> None:
         kept = self._by_grade.setdefault((graded.impact, graded.verdict, graded.flagged), [])
         if len(kept) < MAX_LISTED:
             kept.append(traces_with_it)
+        if graded.impact in AFFECTED:
+            for each in graded.findings:
+                kept = self._by_cause.setdefault((each.change, each.component, each.change_path, each.impact), [])
+                if len(kept) < MAX_EXAMPLES and each.impact in AFFECTED:
+                    kept.append(traces_with_it)
 
     def _rank(self, grade: tuple[Impact, Verdict, bool]) -> tuple[int, ...]:
         impact, verdict = IMPACTS.index(grade[0]), VERDICTS.index(grade[1])
         return (impact, verdict, grade[2]) if self._by_impact else (verdict, grade[2], impact)
 
     def seqs(self, connection: Connection) -> list[int]:
-        seqs: list[int] = []
-        for grade in sorted(self._by_grade, key=self._rank, reverse=True):
-            for entry in self._by_grade[grade]:
-                if room := MAX_LISTED - len(seqs):
-                    seqs += [entry] if isinstance(entry, int) else connection.scalars(entry.limit(room))
-        return seqs
+        grades = sorted(self._by_grade, key=self._rank, reverse=True)
+        return _first(connection, [entry for grade in grades for entry in self._by_grade[grade]], MAX_LISTED)
+
+    def examples(self, connection: Connection) -> list[int]:
+        """One for each cause, worst cause first; then a second for each, and so on."""
+        causes = sorted(self._by_cause, key=lambda cause: cause[3] != "high")
+        found = [_first(connection, self._by_cause[cause], MAX_EXAMPLES) for cause in causes]
+        in_turn = (seq for turn in itertools.zip_longest(*found) for seq in turn if seq is not None)
+        return list(dict.fromkeys(in_turn))[:MAX_LISTED]
+
+
+def _first(connection: Connection, entries: list[Any], limit: int) -> list[int]:
+    seqs: list[int] = []
+    for entry in entries:
+        if room := limit - len(seqs):
+            seqs += [entry] if isinstance(entry, int) else connection.scalars(entry.limit(room))
+    return seqs
 
 
 def against_active(connection: Connection, agent_name: str, policy: Policy) -> Survey | None:

@@ -1,5 +1,6 @@
 """`driftgate traces`."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +86,8 @@ def import_(files: tuple[Path, ...], as_json: bool, **settings: Any) -> int:
     from driftgate.workspace.importing import import_files
 
     console.expect_json(as_json)
+    # A batch is half a million objects that go together, so the collector would search them for nothing.
+    gc.set_threshold(2_000_000)
     report = import_files(common.client(), files, **settings)
     for error in report.errors[:_MAX_ERRORS_SHOWN]:
         console.say(f"error: {Problem(error.file, error.line, '', error.error)}")
