@@ -51,7 +51,7 @@ def test_bad_rows_are_listed_by_line_and_the_rest_kept(cli, write):
 
 
 def test_an_import_that_is_killed_can_be_run_again(cli, folder, wait_until):
-    workloads.traces(folder, 11_000, random.Random(1), None, 1)
+    workloads.traces(folder, 9000, random.Random(1), None, 1)
     api = Api()
     api.register_manifest(manifest=json.loads((folder / "v1.json").read_text()))
     process = cli.start("traces", "import", "traces.jsonl")

@@ -21,11 +21,11 @@ class Mention(NamedTuple):
 
 
 def messages_in(value: Any) -> list[Message]:
+    if isinstance(value, list):
+        return [message for message in value if type(message) is dict]
     if isinstance(value, str):
         return [{"role": "user", "content": value}]
-    if isinstance(value, dict):
-        value = value.get("messages")
-    return [message for message in value if type(message) is dict] if isinstance(value, list) else []
+    return messages_in(value.get("messages")) if isinstance(value, dict) else []
 
 
 def reply_in(output: Any) -> Message:

@@ -11,6 +11,8 @@ from driftgate.agents.calls import Call
 from driftgate.agents.manifests import Manifest
 from driftgate.agents.traces import Trace
 
+_NONE: frozenset[str] = frozenset()
+
 
 class Shape(msgspec.Struct, frozen=True, gc=False):
     agent_name: str
@@ -26,6 +28,9 @@ class Shape(msgspec.Struct, frozen=True, gc=False):
 
 
 def quoted_prompts(trace: Trace, manifest: Manifest) -> frozenset[str]:
+    # With one prompt there is nothing to tell apart: a change to it touches every trace.
+    if len(manifest.prompts) < 2:
+        return _NONE
     return frozenset([name for name, text in manifest.prompts.items() if trace.quotes(text)])
 
 
@@ -41,7 +46,7 @@ def shape_of(trace: Trace, calls: Sequence[Call], source: Manifest | None) -> Sh
         bool(trace.user_input_preview or trace.input),
         frozenset([call.name for call in calls]),
         frozenset([call.model_name for call in llm_calls]),
-        frozenset(trace.skills if trace.active_skills else ()),
-        frozenset(subagents),
+        frozenset(trace.skills) if trace.active_skills else _NONE,
+        frozenset(subagents) if subagents else _NONE,
         quoted_prompts(trace, source) if source else None,
     )

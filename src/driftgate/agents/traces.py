@@ -118,7 +118,7 @@ class Trace(msgspec.Struct, gc=False):
         """Whether a model was shown this text verbatim."""
         for call in self.llm_calls or ():
             for message in messages_in(call.rendered_input):
-                if text in text_of(message):
+                if text == message.get("content") or text in text_of(message):
                     return True
         return False
 

@@ -7,6 +7,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -21,13 +22,13 @@ _scan = json.JSONDecoder(strict=False, parse_int=str, parse_float=str).raw_decod
 def json_rows(path: Path, *, by_line: bool, wrappers: tuple[str, ...]) -> Iterator[tuple[int, bytes]]:
     """Each row's text. Unless `by_line`, rows are the items of an array, or of one under a key in `wrappers`."""
     try:
-        with path.open("rb") as raw:
+        with path.open("rb", _CHUNK) as raw:
             file = io.BufferedReader(gzip.GzipFile(fileobj=raw), _CHUNK) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
             if file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
                 raise InvalidInput.at(path, None, "the file is UTF-16; save it as UTF-8")
             if file.peek(3)[:3] == codecs.BOM_UTF8:
                 file.read(3)
-            is_array = file.peek(100).lstrip()[:1] == b"["
+            is_array = file.peek(100)[:1000].lstrip()[:1] == b"["
             yield from _lines(path, file) if by_line and not is_array else _Values(path, file, wrappers).rows()
     except (OSError, EOFError, zlib.error) as error:
         raise InvalidInput.at(
@@ -36,7 +37,7 @@ def json_rows(path: Path, *, by_line: bool, wrappers: tuple[str, ...]) -> Iterat
 
 
 def _lines(path: Path, file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
-    for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_BYTES + 1), b""), 1):
+    for number, line in enumerate(iter(partial(file.readline, MAX_ROW_BYTES + 1), b""), 1):
         if len(line) > MAX_ROW_BYTES:
             raise InvalidInput.at(path, number, f"the line is longer than the limit of {MAX_ROW_BYTES:,} bytes")
         if not line.isspace():

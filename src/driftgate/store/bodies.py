@@ -16,6 +16,7 @@ from driftgate.store import tables
 from driftgate.store.database import insert_rows, present
 
 SHORTEST_SHARED = 200
+_PROBE = 24
 _decode = msgspec.json.Decoder().decode
 
 
@@ -25,13 +26,18 @@ class Packer:
     def __init__(self) -> None:
         self._texts: dict[bytes, bytes] = {}
 
-    def pack(self, data: bytes, shared: Iterable[Any]) -> bytes:
+    def pack(self, data: bytes, shared: Iterable[Any]) -> bytearray:
+        """A bytearray, which SQLite's driver takes without first looking for an adapter."""
+        packed = bytearray(data)
         for content in map(encode, shared):
             if (marker := self._texts.get(content)) is None:
                 marker = self._texts[content] = b"\0%s\0" % hashlib.sha256(content).hexdigest()[:32].encode()
-            # `replace` would search twice: once to count, once to copy.
-            data = marker.join(data.split(content))
-        return data
+            # Searching for the whole text, as `replace` does, costs more than all the rest of packing.
+            start, at = content[:_PROBE], 0
+            while (at := packed.find(start, at) + 1) > 0:
+                if packed.startswith(content, at - 1):
+                    packed[at - 1 : at - 1 + len(content)] = marker
+        return packed
 
     def save(self, connection: Connection) -> None:
         contents = {marker[1:-1].decode(): content for content, marker in self._texts.items()}

@@ -18,13 +18,15 @@ T = TypeVar("T")
 BUSY_TIMEOUT_S = 60
 # Well below either database's limit on the values of one statement.
 _IN_LIST = 5000
+_ROWS_A_STATEMENT = 1000
 _MIGRATION_LOCK = 0x64726966
 _SQLITE_SETTINGS = (
     # A trace takes a kilobyte or more, and large pages halve the time spent writing them.
     "page_size = 16384",
     "synchronous = FULL",
-    "cache_size = -48000",
+    "cache_size = -40000",
     "wal_autocheckpoint = 6000",
+    "temp_store = MEMORY",
     "secure_delete = FAST",
 )
 
@@ -196,10 +198,11 @@ def _marks(connection: Connection, count: int) -> str:
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
     """Whole rows in column order, handed straight to the driver; text must be `storable` already."""
-    if rows:
-        names = ", ".join(f'"{column.name}"' for column in table.c)
-        statement = f"INSERT INTO {table.name} ({names}) VALUES ({_marks(connection, len(table.c))})"
-        connection.exec_driver_sql(statement, list(rows))
+    names, marks = ", ".join(f'"{column.name}"' for column in table.c), f"({_marks(connection, len(table.c))})"
+    # Many rows to a statement, so that other threads run while the database works.
+    for batch in in_batches(rows, _ROWS_A_STATEMENT):
+        statement = f"INSERT INTO {table.name} ({names}) VALUES {', '.join([marks] * len(batch))}"
+        connection.exec_driver_sql(statement, tuple(itertools.chain.from_iterable(batch)))
 
 
 def in_batches(items: Iterable[T], size: int = _IN_LIST) -> Iterator[list[T]]:

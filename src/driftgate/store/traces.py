@@ -47,7 +47,7 @@ class _Ready(msgspec.Struct, gc=False):
     trace: Trace
     calls: list[Call]
     period: tuple[int, int]
-    body: bytes
+    body: bytearray
 
 
 class Batch:
@@ -60,9 +60,11 @@ class Batch:
         self._arrival = now()
         self._shape_ids: dict[Shape, int] = {}
 
-    def add(self, document: Any) -> str:
-        """The trace's id."""
-        data = encode(document)
+    def add(self, document: Any, data: bytes | None = None) -> str:
+        """The trace's id. `data` is the document's JSON, if that is at hand."""
+        # Escapes would hide a secret, or a shared text, from a search of the bytes.
+        if data is None or (b"\\" in data and (b"\\u" in data or b"\\/" in data)):
+            data = encode(document)
         if len(data) > MAX_TRACE_BYTES:
             raise BadTrace(f"the trace is larger than the limit of {MAX_TRACE_BYTES:,} bytes")
         if self._redactor.suspects(msgspec.Raw(data)):
@@ -143,7 +145,7 @@ class Batch:
             average,
             trace.tokens,
             sum([call.cost_usd or 0.0 for call in trace.llm_calls or ()]),
-            encode(ready.calls),
+            bytearray(encode(ready.calls)),
         )
 
     def _save_shapes(self, connection: Connection) -> None:

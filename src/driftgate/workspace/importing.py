@@ -1,5 +1,6 @@
 """Importing files of traces, a batch at a time, through any client."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -15,19 +16,22 @@ from driftgate.agents.spans import observed_manifest
 from driftgate.agents.traces import BadTrace
 from driftgate.errors import DriftgateError, InvalidInput
 from driftgate.files.json_rows import json_rows
-from driftgate.files.json_text import BadJson, encode, parse
+from driftgate.files.json_text import encode
 from driftgate.store.database import in_batches
 from driftgate.workspace.base import Client
-from driftgate.workspace.ingest import Ingested, IngestSpans, IngestTraces, ingest_spans, ingest_traces
+from driftgate.workspace.ingest import Ingested, IngestSpans, IngestTraces, ingest_spans, ingest_traces, read_row
 from driftgate.workspace.manifests import RegisterManifest, register_manifest
 from driftgate.workspace.scoring import PushScores, ScoreBatch, push_score_batch
 
 Origin = Literal["auto", "langfuse"]
 MAX_ERRORS_LISTED = 1000
-_BATCH_ROWS = 10_000
-_BATCH_BYTES = 20_000_000
+_BATCH_ROWS = 24_000
+_BATCH_BYTES = 54_000_000
+# A row that has been read into objects takes about this many times the room of its text.
+_OBJECT_SIZE = 5
 _WRAPPERS = ("traces", "data", "resourceSpans")
 _TRACE_KEYS = ("agent_name", "spans", "status", "user_input", "user_input_preview", "final_output", "started_at")
+_WRAPPED = re.compile(rb'"(?:traces|data|messages|resourceSpans|scopeSpans)"')
 _Place = tuple[Path, int | None]
 
 
@@ -75,6 +79,11 @@ def _rows(path: Path, layout: str, origin: Origin) -> Iterator[tuple[int, bytes]
         yield from json_rows(path, by_line=by_line, wrappers=_WRAPPERS)
 
 
+def _is_trace(data: bytes) -> bool:
+    """Whether the row has model calls, with nothing before them that could make it another kind of row."""
+    return (calls_at := data.find(b'"llm_calls"')) > 0 and _WRAPPED.search(data, 0, calls_at) is None
+
+
 class _Importer:
     def __init__(self, client: Client, agent_name: str | None, origin: Origin) -> None:
         self._client, self._agent_name, self._origin = client, agent_name, origin
@@ -89,14 +98,15 @@ class _Importer:
     def read(self, path: Path, layout: str) -> None:
         try:
             for line, data in _rows(path, layout, self._origin):
-                try:
-                    if not data.isascii():
-                        data.decode()
-                    self._add((path, line), parse(data))
-                except UnicodeDecodeError:
-                    self._refuse((path, line), "the row is not UTF-8; save the file as UTF-8")
-                except BadJson as error:
-                    self._refuse((path, line), f"not valid JSON: {error}")
+                # A trace waits as text, and is read once, where it is stored.
+                if self._origin == "auto" and _is_trace(data):
+                    self._traces.append(((path, line), msgspec.Raw(data)))
+                else:
+                    self._size += (_OBJECT_SIZE - 1) * len(data)
+                    try:
+                        self._add((path, line), read_row(data))
+                    except BadTrace as error:
+                        self._refuse((path, line), str(error))
                 self._size += len(data)
                 if self._size > _BATCH_BYTES or len(self._traces) + len(self._spans) >= _BATCH_ROWS:
                     self._send()

@@ -1,5 +1,6 @@
 """Taking in traces and spans. When an operation returns, what it accepted is on disk."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -9,15 +10,18 @@ from driftgate.agents.manifests import is_agent_name
 from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.spans import observed_manifest, seen_in, spans_in, trace_from
 from driftgate.agents.traces import BadTrace
-from driftgate.files.json_text import encode, plain
+from driftgate.files.json_text import BadJson, encode, parse, plain
+from driftgate.store.database import in_batches
 from driftgate.store.tables import storable
 from driftgate.store.traces import Batch, documents_by_id
 from driftgate.workspace.base import Workspace, operation
 from driftgate.workspace.manifests import register_in
 
+_PER_TRANSACTION = 4000
+
 
 class IngestTraces(msgspec.Struct):
-    """`agent_name` is for traces that name no agent."""
+    """A trace is an object, or its JSON as `msgspec.Raw`. `agent_name` is for traces that name no agent."""
 
     traces: list[Any]
     agent_name: str | None = None
@@ -45,19 +49,46 @@ class Ingested(msgspec.Struct):
     errors: list[Refusal]
 
 
+def read_row(data: bytes) -> Any:
+    try:
+        if not data.isascii():
+            data.decode()
+        return parse(data)
+    except UnicodeDecodeError:
+        raise BadTrace("the row is not UTF-8; save the file as UTF-8") from None
+    except BadJson as error:
+        raise BadTrace(f"not valid JSON: {error}") from error
+
+
 @operation("POST", "/traces/import-bulk", "ingest")
 def ingest_traces(workspace: Workspace, request: IngestTraces) -> Ingested:
-    batch, accepted, errors, new = Batch(), [], [], 0
-    for index, document in enumerate(request.traces):
-        if request.agent_name and type(document) is dict and not document.get("agent_name"):
-            document = document | {"agent_name": request.agent_name}
-        try:
-            accepted.append(batch.add(document))
-        except BadTrace as error:
-            errors.append(Refusal(index, str(error)))
-    if accepted:
+    """A large request is stored in several transactions, each while the next one's traces are being read."""
+    accepted: list[str] = []
+    errors: list[Refusal] = []
+
+    def read(rows: list[tuple[int, Any]]) -> Batch:
+        batch = Batch()
+        for index, document in rows:
+            try:
+                data = bytes(document) if type(document) is msgspec.Raw else None
+                document = read_row(data) if data else document
+                if request.agent_name and type(document) is dict and not document.get("agent_name"):
+                    document, data = document | {"agent_name": request.agent_name}, None
+                accepted.append(batch.add(document, data))
+            except BadTrace as error:
+                errors.append(Refusal(index, str(error)))
+        return batch
+
+    def store(batch: Batch) -> int:
         with workspace.database.write() as connection:
-            new = batch.store(connection)
+            return batch.store(connection)
+
+    new, storing = 0, None
+    with ThreadPoolExecutor(1) as writer:
+        for batch in map(read, in_batches(enumerate(request.traces), _PER_TRANSACTION)):
+            new += storing.result() if storing else 0
+            storing = writer.submit(store, batch) if accepted else None
+        new += storing.result() if storing else 0
     return Ingested(new, len(accepted) - new, len(errors), accepted, errors)
 
 

@@ -1,6 +1,7 @@
 """`driftgate traces`."""
 
 import gc
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +89,8 @@ def import_(files: tuple[Path, ...], as_json: bool, **settings: Any) -> int:
     console.expect_json(as_json)
     # A batch is half a million objects that go together, so the collector would search them for nothing.
     gc.set_threshold(2_000_000)
+    # The writing thread needs the interpreter only for moments, between statements, and must not queue for it.
+    sys.setswitchinterval(0.0002)
     report = import_files(common.client(), files, **settings)
     for error in report.errors[:_MAX_ERRORS_SHOWN]:
         console.say(f"error: {Problem(error.file, error.line, '', error.error)}")
