@@ -11,10 +11,19 @@ from driftgate.contracts.cases import fold
 from driftgate.contracts.endpoints import public_url
 from driftgate.contracts.models import FromFile, ModelSettings
 from driftgate.contracts.placeholders import compile_prompt, prompt_fault
-from driftgate.errors import InvalidInput, InvalidResponse
+from driftgate.errors import InvalidInput
 from driftgate.files.json_text import BadJson, as_text, parse, preview, unfence
 from driftgate.files.text import read_text
-from driftgate.providers.chat import Completion, Message, NoLogprobs, open_chat
+from driftgate.providers.chat import (
+    Completion,
+    Message,
+    NoLogprobs,
+    Schema,
+    UnusableAnswer,
+    Usage,
+    add_usage,
+    open_chat,
+)
 
 _MAX_LOGPROB_LABELS = 20
 _DECORATION = " \n\t\"'`*.)"
@@ -28,7 +37,7 @@ class ModelBackend(Backend[ModelSettings]):
         self._templates: list[str] = []
         self._prompt = self._template(settings.prompt, needs_case=True)
         self._system_prompt = self._template(settings.system_prompt, needs_case=False)
-        self._tries_logprobs = settings.probabilities != "stated"
+        self._tries_logprobs = settings.probabilities != "stated" and settings.gives_logprobs
 
     def _template(self, source: str | FromFile | None, *, needs_case: bool) -> Callable[[Request], str] | None:
         if isinstance(source, FromFile):
@@ -50,21 +59,43 @@ class ModelBackend(Backend[ModelSettings]):
     def identity(self) -> list[Any]:
         return [*super().identity(), self._templates, self._chat.identity]
 
+    def worst_cost(self, request: Request) -> float | None:
+        """The most that one attempt can cost, in US dollars, or None if the price is unknown. Open it first."""
+        if self.decision is None:
+            return self._chat.worst_cost(self._messages(request))
+        if self.decision.answers == "label":
+            return self._chat.worst_cost(self._for_label(request))
+        costs = []
+        if self._tries_logprobs and len(request.labels) <= _MAX_LOGPROB_LABELS:
+            costs.append(self._chat.worst_cost(self._for_logprobs(request)))
+        if self.settings.probabilities != "logprobs":
+            costs.append(self._chat.worst_cost(self._for_statement(request), schema=_probabilities(request.labels)))
+        return None if None in costs else math.fsum(filter(None, costs))
+
     async def ask(self, request: Request) -> Answer:
         if self.decision is None:
             completion = await self._chat.complete(self._messages(request))
             return _answer(completion.text, completion)
         if self.decision.answers == "label":
-            completion = await self._decide(request, f"Answer with exactly one of: {', '.join(request.labels)}.")
+            completion = await self._chat.complete(self._for_label(request))
             return _answer(completion.text.strip(_DECORATION), completion)
+        spent = None
         if self._tries_logprobs:
+            insists = self.settings.probabilities == "logprobs"
             try:
-                return await self._by_logprobs(request)
+                completion = await self._with_logprobs(request)
             except NoLogprobs:
-                if self.settings.probabilities == "logprobs":
+                if insists:
                     raise
-                self._tries_logprobs = False
-        return await self._by_statement(request)
+            else:
+                if completion.first_tokens:
+                    shares = _shares(completion, _codes(request.labels))
+                    return _answer(dict(zip(request.labels, shares, strict=True)), completion, "logprobs")
+                spent = completion.usage
+                if insists:
+                    raise UnusableAnswer("the server gave no log probabilities; set `probabilities: stated`", spent)
+            self._tries_logprobs = False
+        return await self._by_statement(request, spent)
 
     def _messages(self, request: Request, instruction: str = "") -> list[Message]:
         case = request.case
@@ -82,33 +113,55 @@ class ModelBackend(Backend[ModelSettings]):
         )
         return messages + (case.input if is_chat else [{"role": "user", "content": as_text(case.input)}])
 
-    async def _decide(self, request: Request, how: str, *, logprobs: bool = False) -> Completion:
+    def _for_decision(self, request: Request, how: str) -> list[Message]:
         task = self.decision and (self.decision.description or f"Decide '{self.decision.name}' for the input.")
-        return await self._chat.complete(self._messages(request, f"{task}\n{how}"), logprobs=logprobs)
+        return self._messages(request, f"{task}\n{how}")
 
-    async def _by_logprobs(self, request: Request) -> Answer:
+    def _for_label(self, request: Request) -> list[Message]:
+        return self._for_decision(request, f"Answer with exactly one of: {', '.join(request.labels)}.")
+
+    def _for_logprobs(self, request: Request) -> list[Message]:
         labels = request.labels
-        if len(labels) > _MAX_LOGPROB_LABELS:
-            raise NoLogprobs(f"log probabilities cover at most {_MAX_LOGPROB_LABELS} labels")
-        # Only the first token has alternatives, so labels that begin alike are given letters.
-        if len({_bare(label)[:1] for label in labels}) == len(labels):
-            codes, how = labels, f"Answer with exactly one of these, and nothing else: {', '.join(labels)}"
+        if (codes := _codes(labels)) is labels:
+            how = f"Answer with exactly one of these, and nothing else: {', '.join(labels)}"
         else:
-            codes = string.ascii_uppercase[: len(labels)]
             options = "".join(f"\n{code}) {label}" for code, label in zip(codes, labels, strict=True))
             how = f"Answer with the letter of one option, and nothing else:{options}"
-        completion = await self._decide(request, how, logprobs=True)
-        if not completion.first_tokens:
-            raise NoLogprobs("the server gave no log probabilities; set `probabilities: stated`")
-        return _answer(dict(zip(labels, _shares(completion, codes), strict=True)), completion, "logprobs")
+        return self._for_decision(request, how)
 
-    async def _by_statement(self, request: Request) -> Answer:
+    def _for_statement(self, request: Request) -> list[Message]:
         how = "Answer with one JSON object that gives each of these labels its probability, summing to 1"
-        completion = await self._decide(request, f"{how}: {as_text(request.labels)}")
+        return self._for_decision(request, f"{how}: {as_text(request.labels)}")
+
+    async def _with_logprobs(self, request: Request) -> Completion:
+        if len(request.labels) > _MAX_LOGPROB_LABELS:
+            raise NoLogprobs(f"log probabilities cover at most {_MAX_LOGPROB_LABELS} labels")
+        return await self._chat.complete(self._for_logprobs(request), logprobs=True)
+
+    async def _by_statement(self, request: Request, spent: Usage | None) -> Answer:
+        try:
+            completion = await self._chat.complete(self._for_statement(request), schema=_probabilities(request.labels))
+        except UnusableAnswer as error:
+            error.usage = add_usage(spent, error.usage)
+            raise
+        completion.usage = add_usage(spent, completion.usage)
         try:
             return _answer(parse(unfence(completion.text), unique_keys=True), completion, "stated")
         except BadJson as error:
-            raise InvalidResponse(f"expected probabilities as JSON, got {preview(completion.text)}") from error
+            message = f"expected probabilities as JSON, got {preview(completion.text)}"
+            advice = "for a model that cannot state them, set decision.answers to 'label'"
+            raise UnusableAnswer(f"{message}; {advice}", completion.usage) from error
+
+
+def _codes(labels: Sequence[str]) -> Sequence[str]:
+    """Only the first token has alternatives, so labels that begin alike are given letters."""
+    distinct = len({_bare(label)[:1] for label in labels}) == len(labels)
+    return labels if distinct else string.ascii_uppercase[: len(labels)]
+
+
+def _probabilities(labels: Sequence[str]) -> Schema:
+    properties = {label: {"type": "number"} for label in labels}
+    return {"type": "object", "properties": properties, "required": list(labels), "additionalProperties": False}
 
 
 def _bare(text: str) -> str:
@@ -120,11 +173,12 @@ def _shares(completion: Completion, codes: Sequence[str]) -> list[float]:
     bare = [_bare(code) for code in codes]
     # "I think..." begins like "invoice", and must not count for it.
     if not any(said.startswith(code) and not said[len(code) : len(code) + 1].isalnum() for code in bare):
-        raise InvalidResponse(f"the model answered {preview(completion.text)}, which is none of the labels")
+        message = f"the model answered {preview(completion.text)}, which is none of the labels"
+        raise UnusableAnswer(message, completion.usage)
     tokens = [(_bare(token), math.exp(min(logprob, 0))) for token, logprob in completion.first_tokens]
     masses = [math.fsum(mass for token, mass in tokens if token and code.startswith(token)) for code in bare]
     if not (total := math.fsum(masses)):
-        raise InvalidResponse("none of the likeliest first tokens begins a label")
+        raise UnusableAnswer("none of the likeliest first tokens begins a label", completion.usage)
     return [mass / total for mass in masses]
 
 

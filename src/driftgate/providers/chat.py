@@ -1,14 +1,26 @@
 """What every chat model gives back, whichever API it speaks."""
 
+import importlib
 from typing import Any, Protocol
 
 import msgspec
 
 from driftgate.contracts.models import ModelSettings
-from driftgate.errors import BackendError
+from driftgate.errors import BackendError, InvalidResponse
 
 Message = dict[str, Any]
 Schema = dict[str, Any]
+# `input_tokens` (cached ones included), `output_tokens` (reasoning included) and `cost_usd`, which is None if unknown.
+Usage = dict[str, Any]
+
+_CLASSES = {
+    "openai": ("openai", "OpenAIChat"),
+    "groq": ("openai", "GroqChat"),
+    "anthropic": ("anthropic", "AnthropicChat"),
+    "gemini": ("gemini", "GeminiChat"),
+    "ollama": ("ollama", "OllamaChat"),
+    "llm": ("llm", "AnyChat"),
+}
 
 
 class Completion(msgspec.Struct):
@@ -25,6 +37,14 @@ class NoLogprobs(BackendError):
     """The model or its server does not give log probabilities."""
 
 
+class UnusableAnswer(InvalidResponse):
+    """The call was billed, but what came back is no answer: it was cut off, filtered or malformed."""
+
+    def __init__(self, message: str, usage: Usage | None) -> None:
+        super().__init__(message)
+        self.usage = usage
+
+
 class Chat(Protocol):
     url: str
     # What the answers depend on besides the settings and the messages.
@@ -35,11 +55,22 @@ class Chat(Protocol):
     ) -> Completion:
         """One attempt. Messages have OpenAI's shape; with `schema`, the model is asked for JSON that fits it."""
 
+    def worst_cost(self, messages: list[Message], *, schema: Schema | None = None) -> float | None:
+        """The most that one call can cost, in US dollars, or None if the price is unknown."""
+
     async def close(self) -> None: ...
 
 
 def open_chat(settings: ModelSettings) -> Chat:
     """Reads the credentials. Call it inside the event loop."""
-    from driftgate.providers.openai import OpenAIChat
+    module, name = _CLASSES[settings.provider]
+    chat: Chat = getattr(importlib.import_module(f"driftgate.providers.{module}"), name)(settings)
+    return chat
 
-    return OpenAIChat(settings)
+
+def add_usage(first: Usage | None, second: Usage | None) -> Usage | None:
+    """What two calls used together. An amount that is unknown for either is unknown."""
+    if first is None or second is None:
+        return first or second
+    pairs = {key: (first.get(key, 0), second.get(key, 0)) for key in first | second}
+    return {key: None if None in pair else sum(pair) for key, pair in pairs.items()}

@@ -1,59 +1,52 @@
-"""OpenAI's chat completions API, which many other servers speak too."""
+"""OpenAI's chat completions API, which Groq and many other servers speak too."""
 
-import contextlib
-import os
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 
 from driftgate.contracts.models import ModelSettings
-from driftgate.errors import BackendError, InvalidResponse
-from driftgate.files import json_text
-from driftgate.providers.chat import Completion, Message, NoLogprobs, Schema
-from driftgate.providers.statuses import MODEL_UNAVAILABLE, status_error
-from driftgate.providers.transport import Response, Transport, checked_url, credential, resolve_url
+from driftgate.providers.base import CUT_OFF, FILTERED, TOP_LOGPROBS, Body, Draft, HttpChat, Token, read_reply
+from driftgate.providers.chat import Message, Schema
+from driftgate.providers.messages import ToolCall
+from driftgate.providers.refusals import Refusal
 
-OPENAI_URL = "https://api.openai.com/v1"
 _PATH = "/chat/completions"
-_MAX_TOP_LOGPROBS = 20
-
-
-class _Function(msgspec.Struct):
-    name: str
-    arguments: Any = None
-
-
-class _ToolCall(msgspec.Struct):
-    function: _Function
-    id: str | None = None
+_LIMIT = "max_completion_tokens"
+_FAULTS = {
+    "length": CUT_OFF,
+    "model_length": CUT_OFF,
+    "content_filter": FILTERED,
+    "error": "the server failed partway through the answer",
+    "abort": "the server gave up partway through the answer",
+}
 
 
 class _Message(msgspec.Struct):
     content: str | list[dict[str, Any]] | None = None
     refusal: str | None = None
-    tool_calls: list[_ToolCall] | None = None
-
-
-class _Token(msgspec.Struct):
-    token: str
-    logprob: float | None = None
-    top_logprobs: list["_Token"] | None = None
+    tool_calls: list[ToolCall] | None = None
 
 
 class _Logprobs(msgspec.Struct):
-    content: list[_Token] | None = None
+    content: list[Token] | None = None
 
 
 class _Choice(msgspec.Struct):
-    message: _Message
+    message: _Message = msgspec.field(default_factory=_Message)
     finish_reason: str | None = None
     logprobs: _Logprobs | None = None
+
+
+class _InputDetails(msgspec.Struct):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
 
 
 class _Usage(msgspec.Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    total_tokens: int | None = None
+    prompt_tokens_details: _InputDetails | None = None
 
 
 class _Reply(msgspec.Struct):
@@ -63,107 +56,95 @@ class _Reply(msgspec.Struct):
     system_fingerprint: str | None = None
 
 
-class OpenAIChat:
-    def __init__(self, settings: ModelSettings) -> None:
-        from_sdk_variable = os.environ.get("OPENAI_BASE_URL")
-        base = resolve_url(settings) or (checked_url("OPENAI_BASE_URL") if from_sdk_variable else OPENAI_URL)
-        parts = urlsplit(base)
-        url = parts._replace(path=parts.path.rstrip("/").removesuffix(_PATH) + _PATH).geturl()
-        variable = settings.api_key_env
-        if variable is msgspec.UNSET:
-            # Local servers need no key.
-            variable = "OPENAI_API_KEY" if base == OPENAI_URL or os.environ.get("OPENAI_API_KEY") else None
-        self.transport = Transport(
-            url, settings, {"Authorization": f"Bearer {credential(variable)}"} if variable else {}
-        )
-        # Reasoning models refuse sampling settings, so only what the user set is sent.
-        options = {
-            "model": settings.model,
-            "temperature": settings.temperature,
-            "top_p": settings.top_p,
-            "seed": settings.seed,
-            "max_completion_tokens": settings.max_tokens,
-            "reasoning_effort": settings.reasoning_effort,
-            "response_format": settings.response_format,
-            "tools": settings.tools,
-        }
-        self._options = {key: value for key, value in options.items() if value is not None} | settings.extra_body
-        self.identity, self.url = self.transport.identity, self.transport.url
+class OpenAIChat(HttpChat):
+    default_url = "https://api.openai.com/v1"
+    url_variable = "OPENAI_BASE_URL"
+    key_variable = "OPENAI_API_KEY"
 
-    async def close(self) -> None:
-        await self.transport.close()
+    def endpoint(self, path: str, model: str) -> str:
+        return path.removesuffix(_PATH) + _PATH
 
-    async def complete(
-        self, messages: list[Message], *, logprobs: bool = False, schema: Schema | None = None
-    ) -> Completion:
-        body = self._options | {"messages": messages}
-        if schema:
-            body["response_format"] = {
-                "type": "json_schema",
-                "json_schema": {"name": "reply", "strict": True, "schema": schema},
-            }
-        if logprobs:
-            body = {"logprobs": True, "top_logprobs": _MAX_TOP_LOGPROBS} | body
-        response = await self.transport.post(body)
-        if not response.ok:
-            error = _error(response)
-            if logprobs and response.status in (400, 403, 422) and "logprob" in response.text.lower():
-                raise NoLogprobs(str(error))
-            raise error
+    def translate_settings(self) -> Body:
+        return chat_options(self.settings, _LIMIT)
+
+    async def exchange(self, messages: list[Message], logprobs: bool, schema: Schema | None) -> Draft:
+        limit = self.settings.max_tokens
+        by_new_name = limit is not None and _LIMIT in self.options
         try:
-            reply = msgspec.convert(response.json(), _Reply)
-        except msgspec.ValidationError as error:
-            raise InvalidResponse(f"the reply is not a chat completion: {error}") from error
-        if not reply.choices:
-            raise InvalidResponse(f"the reply has no choices. {_stated_reason(response)}".strip())
-        return _completion(reply)
+            draft = read_completion(await self.post(chat_request(self.options, messages, logprobs, schema)))
+        except Refusal as refusal:
+            if not by_new_name or not refusal.objects_to(rf"(?s)(?=.*{_LIMIT}).*(unsupported|unknown|unrecog|extra_)"):
+                raise
+            self._use_old_limit_name()
+            return await self.exchange(messages, logprobs, schema)
+        if limit and by_new_name and (draft.counts["output_tokens"] or 0) > limit:
+            # The server ignored the limit. Had it not, this answer would have been cut off.
+            self._use_old_limit_name()
+            if len(draft.text or "") > limit:
+                draft.fault = CUT_OFF
+        return draft
+
+    def _use_old_limit_name(self) -> None:
+        """Many compatible servers know only `max_tokens`, which OpenAI's reasoning models refuse."""
+        self.options = {"max_tokens" if key == _LIMIT else key: value for key, value in self.options.items()}
 
 
-def _stated_reason(response: Response) -> str:
-    try:
-        error = response.json()["error"]
-        return json_text.preview(error["message"] if isinstance(error, dict) else error, 300)
-    except (InvalidResponse, LookupError, TypeError):
-        return ""
+class GroqChat(OpenAIChat):
+    default_url = "https://api.groq.com"
+    url_variable = "GROQ_BASE_URL"
+    key_variable = "GROQ_API_KEY"
+
+    def endpoint(self, path: str, model: str) -> str:
+        if not path.endswith(("/v1", _PATH)):
+            path = path.removesuffix("/openai") + "/openai/v1"
+        return super().endpoint(path, model)
 
 
-def _error(response: Response) -> BackendError:
-    status, reason = response.status, _stated_reason(response)
-    error = status_error(status, response.headers, response.text, retried=MODEL_UNAVAILABLE, detail=reason)
-    if status == 404:
-        # A wrong address or model name is wrong for every case.
-        error.cause = "unreachable"
-    return error
+def chat_options(settings: ModelSettings, limit_name: str) -> Body:
+    names = ("temperature", "top_p", "seed", "reasoning_effort", "response_format", "tools")
+    chosen = {name: getattr(settings, name) for name in names}
+    return {"model": settings.served_name, limit_name: settings.max_tokens} | chosen
 
 
-def _completion(reply: _Reply) -> Completion:
+def chat_request(options: Body, messages: list[Message], logprobs: bool, schema: Schema | None) -> Body:
+    body: Body = {"messages": messages}
+    if schema:
+        strict = {"name": "reply", "strict": True, "schema": schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": strict}
+    if logprobs:
+        body |= {"logprobs": True, "top_logprobs": options.get("top_logprobs", TOP_LOGPROBS)}
+    return body
+
+
+def read_completion(body: Any) -> Draft:
+    reply = read_reply(body, _Reply)
+    counts = _counts(reply.usage or _Usage())
+    if not reply.choices:
+        return Draft(counts=counts, fault="the reply has no choices")
     choice = reply.choices[0]
     message, content = choice.message, choice.message.content
-    if choice.finish_reason == "length":
-        raise InvalidResponse("the answer was cut off at the token limit; raise `max_tokens`")
-    if choice.finish_reason == "content_filter":
-        raise InvalidResponse("the provider's content filter withheld the answer")
     if isinstance(content, list):
-        content = "".join(str(part.get("text", "")) for part in content if part.get("type") == "text")
-    if content is None and not message.refusal and not message.tool_calls:
-        raise InvalidResponse("the reply has no content")
-    tokens = (choice.logprobs.content or []) if choice.logprobs else []
-    candidates = next((token.top_logprobs or [] for token in tokens if token.token.strip(" \n\"'*")), [])
-    notes = {"system_fingerprint": reply.system_fingerprint, "refusal": bool(message.refusal)}
-    usage = reply.usage
-    return Completion(
-        text=content or message.refusal or "",
-        tool_calls=[_tool_call(call) for call in message.tool_calls] if message.tool_calls else None,
-        usage={"input_tokens": usage.prompt_tokens, "output_tokens": usage.completion_tokens} if usage else None,
+        texts = [str(part.get("text", "")) for part in content if part.get("type") == "text"]
+        content = "".join(texts) if texts else None
+    return Draft(
+        text=message.refusal if message.refusal and not content else content,
+        tool_calls=[call.as_answer() for call in message.tool_calls or ()],
+        counts=counts,
         served_model=reply.model,
-        metadata={key: value for key, value in notes.items() if value},
-        first_tokens=[(token.token, token.logprob) for token in candidates if token.logprob is not None],
+        notes={"system_fingerprint": reply.system_fingerprint, "refusal": bool(message.refusal)},
+        tokens=(choice.logprobs.content or []) if choice.logprobs else [],
+        fault=_FAULTS.get(choice.finish_reason or ""),
     )
 
 
-def _tool_call(call: _ToolCall) -> dict[str, Any]:
-    arguments = call.function.arguments
-    # Broken arguments stay text, for a check to find.
-    with contextlib.suppress(json_text.BadJson):
-        arguments = json_text.parse(arguments) if isinstance(arguments, str) else arguments
-    return {"name": call.function.name, "args": arguments}
+def _counts(usage: _Usage) -> dict[str, int | None]:
+    read, written = usage.prompt_tokens, usage.completion_tokens
+    if read is not None and written is not None:
+        # Some servers count reasoning in the total alone.
+        written = max(written, (usage.total_tokens or 0) - read)
+    if not read and not written:
+        # Zeros are how some servers say that they did not count.
+        read = written = None
+    details = usage.prompt_tokens_details or _InputDetails()
+    cached = {"cache_read_tokens": details.cached_tokens, "cache_write_tokens": details.cache_write_tokens}
+    return {"input_tokens": read, "output_tokens": written} | cached
