@@ -174,7 +174,7 @@ def _shares(completion: Completion, codes: Sequence[str]) -> list[float]:
     # "I think..." begins like "invoice", and must not count for it.
     if not any(said.startswith(code) and not said[len(code) : len(code) + 1].isalnum() for code in bare):
         message = f"the model answered {preview(completion.text)}, which is none of the labels"
-        raise UnusableAnswer(message, completion.usage)
+        raise UnusableAnswer(f"{message}; ask for one word in `prompt`, after the input", completion.usage)
     tokens = [(_bare(token), math.exp(min(logprob, 0))) for token, logprob in completion.first_tokens]
     masses = [math.fsum(mass for token, mass in tokens if token and code.startswith(token)) for code in bare]
     if not (total := math.fsum(masses)):

@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import logging
 from typing import Any
 
 from driftgate.contracts.models import ModelSettings
@@ -32,6 +33,7 @@ class AnyChat(BaseChat):
             library = importlib.import_module("any_llm").AnyLLM
         except ImportError as error:
             raise DriftgateError('the `llm` provider needs an extra: pip install ".[llm]"') from error
+        logging.getLogger("any_llm").addFilter(_is_worth_showing)
         url = resolve_url(settings)
         url = url and url.rstrip("/").removesuffix("/chat/completions")
         key = credential(settings.api_key_env) if isinstance(settings.api_key_env, str) else None
@@ -58,12 +60,17 @@ class AnyChat(BaseChat):
             reply = await self._client.acompletion(**request)
         except Exception as error:
             raise _as_backend_error(error) from error
-        return read_completion(reply.model_dump(warnings=False))
+        return read_completion(reply.model_dump(warnings=False), self.settings.max_tokens)
 
     async def close(self) -> None:
         close = getattr(getattr(self._client, "client", None), "close", None)
         if close and hasattr(closing := close(), "__await__"):
             await closing
+
+
+def _is_worth_showing(record: logging.LogRecord) -> bool:
+    """any-llm warns on every Bedrock call that it blocks, though it makes the call in a thread."""
+    return "does not support async" not in record.getMessage()
 
 
 def _one_attempt(service: Any, settings: ModelSettings) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from driftgate.providers.refusals import Refusal
 
 _PATH = "/chat/completions"
 _LIMIT = "max_completion_tokens"
+_UNKNOWN_FIELD = r"unsupported|not supported|unknown|unexpected|unrecogni|extra.(forbidden|inputs|fields)"
 _FAULTS = {
     "length": CUT_OFF,
     "model_length": CUT_OFF,
@@ -71,17 +72,14 @@ class OpenAIChat(HttpChat):
         limit = self.settings.max_tokens
         by_new_name = limit is not None and _LIMIT in self.options
         try:
-            draft = read_completion(await self.post(chat_request(self.options, messages, logprobs, schema)))
+            draft = read_completion(await self.post(chat_request(self.options, messages, logprobs, schema)), limit)
         except Refusal as refusal:
-            if not by_new_name or not refusal.objects_to(rf"(?s)(?=.*{_LIMIT}).*(unsupported|unknown|unrecog|extra_)"):
+            if not (by_new_name and refusal.objects_to(_LIMIT) and refusal.objects_to(_UNKNOWN_FIELD)):
                 raise
             self._use_old_limit_name()
             return await self.exchange(messages, logprobs, schema)
-        if limit and by_new_name and (draft.counts["output_tokens"] or 0) > limit:
-            # The server ignored the limit. Had it not, this answer would have been cut off.
+        if limit and (draft.counts["output_tokens"] or 0) > limit:
             self._use_old_limit_name()
-            if len(draft.text or "") > limit:
-                draft.fault = CUT_OFF
         return draft
 
     def _use_old_limit_name(self) -> None:
@@ -116,9 +114,10 @@ def chat_request(options: Body, messages: list[Message], logprobs: bool, schema:
     return body
 
 
-def read_completion(body: Any) -> Draft:
+def read_completion(body: Any, limit: int | None) -> Draft:
     reply = read_reply(body, _Reply)
-    counts = _counts(reply.usage or _Usage())
+    usage = reply.usage or _Usage()
+    counts = _counts(usage)
     if not reply.choices:
         return Draft(counts=counts, fault="the reply has no choices")
     choice = reply.choices[0]
@@ -126,6 +125,8 @@ def read_completion(body: Any) -> Draft:
     if isinstance(content, list):
         texts = [str(part.get("text", "")) for part in content if part.get("type") == "text"]
         content = "".join(texts) if texts else None
+    # Had the server kept to the limit, this answer would have been cut off.
+    overran = limit is not None and limit < min(usage.completion_tokens or 0, len(content or ""))
     return Draft(
         text=message.refusal if message.refusal and not content else content,
         tool_calls=[call.as_answer() for call in message.tool_calls or ()],
@@ -133,7 +134,7 @@ def read_completion(body: Any) -> Draft:
         served_model=reply.model,
         notes={"system_fingerprint": reply.system_fingerprint, "refusal": bool(message.refusal)},
         tokens=(choice.logprobs.content or []) if choice.logprobs else [],
-        fault=_FAULTS.get(choice.finish_reason or ""),
+        fault=CUT_OFF if overran else _FAULTS.get(choice.finish_reason or ""),
     )
 
 
