@@ -3,12 +3,13 @@
 DriftgateError          could not evaluate: exit code 2
 ├── InvalidInput        a contract, cases file or report has problems; all of them are listed
 ├── RunStopped          the backend would fail every remaining call alike
+│   └── OverBudget
 └── BackendError        one call failed: that case is errored and the run goes on
     └── InvalidResponse
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 MAX_PROBLEMS_SHOWN = 50
 
@@ -54,6 +55,10 @@ class RunStopped(DriftgateError):
     """The run ended early because more calls would be wasted. The answers received so far are kept."""
 
 
+class OverBudget(RunStopped):
+    """The next call might pass the limit on spending."""
+
+
 Cause = Literal["throttled", "unauthorized", "forbidden", "unreachable", "quota"]
 
 
@@ -78,6 +83,8 @@ class BackendError(DriftgateError):
         self.retry = retry
         self.retry_after = retry_after
         self.cause = cause
+        # What the call was billed for, although it gave no answer.
+        self.usage: dict[str, Any] | None = None
 
 
 class InvalidResponse(BackendError):

@@ -54,6 +54,15 @@ class Backend(Generic[S]):
         """What the record says of this backend."""
         return {}
 
+    @property
+    def cannot_converse(self) -> str | None:
+        """Why each turn of a conversation would reach it as a first one."""
+        return None
+
+    def worst_cost(self, request: Request) -> float | None:
+        """The most that one attempt can cost, in US dollars: 0 if it has no price list, None if it is not on its list."""
+        return 0.0
+
     def served(self, answers: Iterable[Answer]) -> dict[str, Any]:
         """Further details, taken from a run's answers."""
         return {}

@@ -1,6 +1,5 @@
 """A service over HTTP: DecGuard's protocol, or any JSON API through `body` and `response`."""
 
-import uuid
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, TypeVar
@@ -35,6 +34,13 @@ class HttpBackend(Backend[S]):
     @cached_property
     def _their_labels(self) -> dict[str, str]:
         return {ours: theirs for theirs, ours in self.settings.label_map.items()}
+
+    @property
+    def cannot_converse(self) -> str | None:
+        body = self.settings.body
+        if body is None or {"history", "messages", "conversation_id"}.intersection(placeholders_in(body)):
+            return None
+        return 'its body carries no conversation; use "{{messages}}", "{{history}}" or "{{conversation_id}}"'
 
     def spellings(self) -> dict[str, str] | None:
         body = self.settings.body
@@ -78,7 +84,7 @@ class HttpBackend(Backend[S]):
             body = wire.question(request, self.decision, self.model, labels)
         else:
             body = fill_body(
-                settings.body, values_of(request) | {"labels": labels, "conversation_id": str(uuid.uuid4())}
+                settings.body, values_of(request) | {"labels": labels, "conversation_id": request.conversation_id()}
             )
         response = await self.post(body)
         return (

@@ -10,6 +10,7 @@ from typing import Any
 from driftgate.backends.base import Backend, Setting
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.backends import MockSettings
+from driftgate.contracts.cases import Case
 from driftgate.contracts.endpoints import BackendSettings
 from driftgate.errors import BackendError
 from driftgate.runs.record import Health
@@ -91,5 +92,9 @@ class RecordedBackend(Backend[BackendSettings]):
 
     async def ask(self, request: Request) -> Answer:
         if request.case.output is None:
-            raise BackendError("the case has no recorded `output`, and the contract has no backend", kind="no_output")
-        return Answer(request.case.output)
+            raise BackendError("the case has no recorded output, and no backend is asked", kind="no_output")
+        return recorded_answer(request.case)
+
+
+def recorded_answer(case: Case) -> Answer:
+    return Answer(case.output, tool_calls=case.tool_calls)

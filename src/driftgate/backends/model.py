@@ -5,6 +5,8 @@ import string
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import msgspec
+
 from driftgate.backends.base import Backend, Setting
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.cases import fold
@@ -75,7 +77,7 @@ class ModelBackend(Backend[ModelSettings]):
     async def ask(self, request: Request) -> Answer:
         if self.decision is None:
             completion = await self._chat.complete(self._messages(request))
-            return _answer(completion.text, completion)
+            return msgspec.structs.replace(_answer(completion.text, completion), tool_calls=completion.tool_calls or [])
         if self.decision.answers == "label":
             completion = await self._chat.complete(self._for_label(request))
             return _answer(completion.text.strip(_DECORATION), completion)
@@ -105,13 +107,10 @@ class ModelBackend(Backend[ModelSettings]):
         system = "\n\n".join(filter(None, (system, instruction)))
         messages: list[Message] = [{"role": "system", "content": system}] if system else []
         if self._prompt:
-            return [*messages, {"role": "user", "content": self._prompt(request)}]
+            return [*messages, *request.history, {"role": "user", "content": self._prompt(request)}]
         if case.context:
             messages.append({"role": "user", "content": "Context:\n\n" + "\n\n".join(map(as_text, case.context))})
-        is_chat = (
-            isinstance(case.input, list) and case.input and all(type(m) is dict and "role" in m for m in case.input)
-        )
-        return messages + (case.input if is_chat else [{"role": "user", "content": as_text(case.input)}])
+        return messages + request.messages
 
     def _for_decision(self, request: Request, how: str) -> list[Message]:
         task = self.decision and (self.decision.description or f"Decide '{self.decision.name}' for the input.")

@@ -14,7 +14,7 @@ from driftgate.contracts.settings import Text
 from driftgate.errors import InvalidInput, InvalidResponse
 from driftgate.files.json_text import BadJson, parse, preview, unfence
 from driftgate.files.text import read_text
-from driftgate.providers.chat import open_chat
+from driftgate.providers.chat import Message, open_chat
 
 _INSTRUCTIONS = (
     "Rewrite the user's text in {n} different ways. Keep its language and everything that it says, and add nothing. "
@@ -91,9 +91,14 @@ class FromModel(Backend[ModelSettings]):
     def identity(self) -> list[Any]:
         return [*super().identity(), self._instructions, self._chat.identity]
 
+    def _messages(self, request: Request) -> list[Message]:
+        return [{"role": "system", "content": self._instructions}, *request.messages]
+
+    def worst_cost(self, request: Request) -> float | None:
+        return self._chat.worst_cost(self._messages(request))
+
     async def ask(self, request: Request) -> Answer:
-        messages = [{"role": "system", "content": self._instructions}, {"role": "user", "content": request.case.input}]
-        completion = await self._chat.complete(messages)
+        completion = await self._chat.complete(self._messages(request))
         try:
             texts = [text.strip() for text in check_texts(request, parse(unfence(completion.text)))]
         except BadJson as error:

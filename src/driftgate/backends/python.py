@@ -18,6 +18,13 @@ from driftgate.errors import BackendError, DriftgateError, InvalidResponse, desc
 from driftgate.files.json_text import plain
 from driftgate.providers.statuses import MODEL_UNAVAILABLE, status_error
 
+# What the function gets, after the input, if it has a parameter of that name.
+_OFFERED: dict[str, Callable[[Request], Any]] = {
+    "labels": lambda request: request.labels,
+    "history": lambda request: request.history,
+    "conversation_id": Request.conversation_id,
+}
+
 
 class PythonBackend(LocalBackend[PythonSettings]):
     def __init__(self, settings: PythonSettings, setting: Setting, function: Callable[..., Any] | None = None) -> None:
@@ -29,10 +36,12 @@ class PythonBackend(LocalBackend[PythonSettings]):
     async def open(self) -> None:
         self._call = UserFunction(self._function or import_function(self.settings.function, self.folders))
         parameters = _parameters(self._call.function)
-        self._takes_labels = bool(self.decision) and "labels" in parameters and "labels" not in self.settings.kwargs
+        self._wanted = [name for name in _OFFERED if name in parameters and name not in self.settings.kwargs]
+        if not self.decision and "labels" in self._wanted:
+            self._wanted.remove("labels")
 
     def spellings(self) -> dict[str, str] | None:
-        return {} if self._takes_labels else None
+        return {} if "labels" in self._wanted else None
 
     def details(self) -> dict[str, Any]:
         return {"function": self.settings.function}
@@ -44,15 +53,18 @@ class PythonBackend(LocalBackend[PythonSettings]):
         return [Path(folder) for folder in package], [Path(file)] if file else []
 
     async def ask(self, request: Request) -> Answer:
-        given = request.case.input
-        kwargs = self.settings.kwargs | ({"labels": list(request.labels)} if self._takes_labels else {})
+        given, kwargs = request.case.input, self.settings.kwargs
+        if request.conversation and not {"history", "conversation_id"}.intersection(self._wanted):
+            given = request.messages
+        if self._wanted:
+            kwargs = kwargs | plain({name: _OFFERED[name](request) for name in self._wanted})
         # A copy, so that the function cannot change the case.
         return await answer_from(self._call, given if type(given) is str else plain(given), **kwargs)
 
 
 def _parameters(function: Callable[..., Any]) -> Container[str]:
     try:
-        return inspect.signature(function).parameters
+        return list(inspect.signature(function).parameters)[1:]
     except ValueError:
         return ()
 

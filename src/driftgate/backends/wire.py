@@ -7,6 +7,7 @@ import msgspec
 
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.decisions import Decision
+from driftgate.contracts.tool_calls import normal_calls
 from driftgate.errors import InvalidResponse
 
 PROTOCOL = "decguard.http/0.1"
@@ -17,8 +18,10 @@ def to_answer(fields: dict[str, Any]) -> Answer:
     if (context := fields.get("context")) is not None and not isinstance(context, list):
         fields = fields | {"context": [context]}
     try:
+        if (calls := fields.get("tool_calls")) is not None:
+            fields = fields | {"tool_calls": normal_calls(calls)}
         return msgspec.convert(fields, Answer)
-    except msgspec.ValidationError as error:
+    except ValueError as error:
         raise InvalidResponse(str(error).replace("`$.", "`")) from error
 
 
@@ -33,6 +36,8 @@ def question(request: Request, decision: Decision | None, model: str | None, lab
         asked["system_prompt"] = case.system_prompt
     if case.context is not None:
         asked["context"] = case.context
+    if request.conversation:
+        asked |= {"conversation_id": request.conversation.id, "history": request.history}
     return asked
 
 

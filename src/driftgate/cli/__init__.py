@@ -7,16 +7,18 @@ from typing import NoReturn
 
 import click
 
-from driftgate.cli import console, evidence, runs, setup, workspace
+from driftgate.cli import console, evidence, project, runs, setup, workspace
 from driftgate.cli.groups import driftgate, evaluators, replay
 from driftgate.errors import DriftgateError, describe
 
 for command in (
     setup.init,
     setup.validate,
-    runs.run,
+    setup.scaffold,
+    project.run,
     runs.test,
     runs.fuzz,
+    runs.compare,
     runs.report,
     evidence.diff,
     evidence.check,

@@ -12,12 +12,23 @@ import click
 class _Output:
     wants_json = False
     written = False
+    colour: bool | None = None
+    quiet = False
     reserved: BinaryIO | None = None
 
 
 def expect_json(wanted: bool) -> None:
     """From here on a failure, too, is reported as one JSON document."""
     _Output.wants_json = wanted
+
+
+def set_style(*, colour: bool | None, quiet: bool) -> None:
+    """With no `colour`, a terminal gets it and nothing else does. `quiet` drops all messages but errors."""
+    _Output.colour, _Output.quiet = colour, quiet
+
+
+def is_quiet() -> bool:
+    return _Output.quiet
 
 
 def reserve_stdout() -> None:
@@ -43,7 +54,8 @@ def show_lines(lines: Iterable[str]) -> None:
 
     text = "\n".join(lines) + "\n"
     is_terminal = (_Output.reserved or sys.stdout).isatty() and os.environ.get("TERM") != "dumb"
-    if os.environ.get("NO_COLOR") or not (is_terminal or os.environ.get("FORCE_COLOR")):
+    wanted = not os.environ.get("NO_COLOR") and (is_terminal or os.environ.get("FORCE_COLOR"))
+    if not (wanted if _Output.colour is None else _Output.colour):
         text = unpainted(text)
     write([text.encode(sys.stdout.encoding, "backslashreplace")])
 
@@ -58,6 +70,8 @@ def say(message: str) -> None:
     from driftgate.redaction import Redactor
     from driftgate.render.ansi import literal_lines
 
+    if _Output.quiet and not message.startswith("error: "):
+        return
     with contextlib.suppress(OSError):
         click.echo(literal_lines(Redactor().text(message)), err=True)
 

@@ -39,4 +39,4 @@ class Bar(Messages):
 
 
 def watcher() -> Watcher:
-    return Bar() if sys.stderr.isatty() else Messages()
+    return Bar() if sys.stderr.isatty() and not console.is_quiet() else Messages()

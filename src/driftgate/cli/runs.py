@@ -1,4 +1,4 @@
-"""Commands that run contracts and show their reports."""
+"""Commands on one contract, and on its reports."""
 
 from pathlib import Path
 from typing import Any
@@ -6,90 +6,7 @@ from typing import Any
 import click
 
 from driftgate.cli import console, options
-
-
-@click.command()
-@click.argument("contract", required=False)
-@click.argument("given", metavar="[INPUT]", required=False)
-@click.option("--config", "-c", type=click.Path(exists=True, path_type=Path), help="The project's driftgate.yaml.")
-@options.asking
-@options.reporting
-@click.option("--backend", "-b", help="With INPUT: the backend that decides.")
-@click.option("--input-json", is_flag=True, help="With INPUT: read it as a JSON object.")
-@click.option("--id", "case_id", default="runtime", help="With INPUT: the decision's id.")
-@click.option("--log", type=options.FILE, help="With INPUT: add the decision to this file, for `check`.")
-def run(contract: str | None, given: str | None, **arguments: Any) -> int:
-    """Run the whole project, or one CONTRACT of it, to one verdict.
-
-    CONTRACT is a file or a contract's name. With INPUT, make one decision and apply the contract's policy.
-    """
-    for_one_input = {name: arguments.pop(name) for name in ("backend", "input_json", "case_id", "log")}
-    if contract is not None and given is not None:
-        options.refuse_given(arguments.keys() - {"as_json", "healthcheck"}, "does not go with an INPUT")
-        return _decide(contract, given, arguments["as_json"], arguments["healthcheck"], **for_one_input)
-    options.refuse_given(for_one_input, "needs a CONTRACT and an INPUT")
-    return _run_project(contract, **arguments)
-
-
-def _run_project(contract: str | None, config: Path | None, **arguments: Any) -> int:
-    import asyncio
-
-    from driftgate.cli.progress import watcher
-    from driftgate.project.running import run_project, select_contracts
-    from driftgate.project.session import Options
-
-    reporting = options.Reporting(arguments)
-    project = select_contracts(contract, config or Path())
-    reporting.check_output([project.root / "driftgate.yaml", config])
-    console.reserve_stdout()
-    outcome = asyncio.run(run_project(project, Options(**arguments), watcher(), reporting.output))
-    for error in outcome.errors:
-        named = error.contract in error.error or len(project.contracts) == 1
-        console.say(f"error: {error.error}" if named else f"error: {error.contract}: {error.error}")
-    return reporting.deliver(outcome)
-
-
-def _decide(
-    contract: str,
-    text: str,
-    as_json: bool,
-    healthcheck: bool,
-    *,
-    backend: str | None,
-    input_json: bool,
-    case_id: str,
-    log: Path | None,
-) -> int:
-    import asyncio
-
-    from driftgate.cli.progress import Messages
-    from driftgate.errors import DriftgateError
-    from driftgate.files.json_text import BadJson, parse
-    from driftgate.project.deciding import Routed, open_router
-    from driftgate.project.running import select_contracts
-    from driftgate.render.ansi import literal
-
-    try:
-        given = parse(text, unique_keys=True) if input_json else text
-    except BadJson as error:
-        raise DriftgateError(f"INPUT is not JSON: {error}") from error
-    if input_json and not isinstance(given, dict):
-        raise DriftgateError("with --input-json, INPUT must be a JSON object")
-
-    async def decide() -> Routed:
-        (path,) = select_contracts(contract).contracts
-        async with open_router(path, backend, log, Messages(), healthcheck=healthcheck) as router:
-            return await router.decide(given, case_id)
-
-    console.reserve_stdout()
-    routed = asyncio.run(decide())
-    if as_json:
-        console.show_json(routed)
-    else:
-        action = routed.action + (f" -> {routed.fallback_backend}" if routed.fallback_backend else "")
-        choice = f"selected {routed.result.selected} · confidence {routed.result.confidence:.3f}"
-        console.show_lines([literal(f"{action} · {choice} · route {routed.route_index}")])
-    return 0
+from driftgate.cli.groups import evaluators
 
 
 _one_contract = options.together(
@@ -152,3 +69,57 @@ def report(report: str, contract: Path | None, **arguments: Any) -> int:
     reporting = options.Reporting(arguments)
     reporting.check_output([contract])
     return reporting.deliver(load_report(find_report(report), contract))
+
+
+@click.command()
+@click.argument("contract", type=options.FILE)
+@click.option("--backend", "-b", "backends", multiple=True, help="A backend to compare; repeatable. Default: all.")
+@options.dataset
+@options.asking
+@options.reporting
+def compare(contract: Path, backends: tuple[str, ...], dataset: Path | None, **arguments: Any) -> int:
+    """Run several backends on one CONTRACT, side by side.
+
+    Exits 1 if any of them fails the contract's gates.
+    """
+    import asyncio
+
+    from driftgate.cli.progress import watcher
+    from driftgate.project import comparing
+    from driftgate.project.session import Options
+
+    reporting = options.Reporting(arguments)
+    jobs = comparing.load_rivals(contract, backends, dataset)
+    reporting.check_output(jobs[0].files)
+    console.reserve_stdout()
+    return reporting.deliver(asyncio.run(comparing.compare(jobs, Options(**arguments), watcher())))
+
+
+@evaluators.command()
+@click.argument("contract", type=options.FILE)
+@options.dataset
+@click.option("--label", default="label", help="The field of a case that holds your pass or fail. Default: label.")
+@click.option("--evaluator", help="Measure only this evaluator. Default: the verdict of all together.")
+@click.option("--min-kappa", type=click.FloatRange(-1, 1), help="Exit 1 below this.")
+@click.option("--min-true-positive-rate", type=click.FloatRange(0, 1), help="The share of good answers it must pass.")
+@click.option("--min-true-negative-rate", type=click.FloatRange(0, 1), help="The share of bad answers it must fail.")
+@options.max_cost
+@options.reporting
+def agreement(contract: Path, dataset: Path | None, label: str, evaluator: str | None, max_cost: float | None, **arguments: Any) -> int:
+    """Measure a CONTRACT's evaluators against your own labels on recorded outputs."""
+    import asyncio
+
+    from driftgate.cli.progress import watcher
+    from driftgate.project.agreeing import measure_agreement
+    from driftgate.project.job import RECORDED, load_job
+    from driftgate.project.session import Options, Session
+
+    reporting = options.Reporting(arguments)
+    job = load_job(contract, dataset=dataset, backend=RECORDED)
+    reporting.check_output(job.files)
+    console.reserve_stdout()
+    session = Session(job, Options(max_cost=max_cost, repeats=1), watcher())
+    limits = {gate: limit for gate, limit in arguments.items() if limit is not None}
+    found = asyncio.run(measure_agreement(session, label, evaluator, limits))
+    session.journal.discard()
+    return reporting.deliver(found)

@@ -1,11 +1,16 @@
 """Commands that set a project up and check its files."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from driftgate.cli import console, options
 from driftgate.errors import DriftgateError, InvalidInput
+
+if TYPE_CHECKING:
+    from driftgate.project.config import Project
+    from driftgate.project.job import Validation
 
 
 @click.command()
@@ -32,32 +37,70 @@ def init(folder: Path, python: str | None, url: str | None, model: str | None, f
 @click.argument("contract", type=options.FILE, required=False)
 @options.dataset
 @options.output_format
-def validate(contract: Path | None, dataset: Path | None, as_json: bool) -> None:
+def validate(contract: Path | None, dataset: Path | None, as_json: bool) -> int:
     """Check a CONTRACT and its cases, or all of the project's, offline.
 
     Nothing is called, no code is imported and no credential is read.
     """
     from driftgate.project import job
     from driftgate.project.config import is_project_file, load_project
-    from driftgate.render.validation import validation_lines
 
     if contract and not is_project_file(contract):
-        valid = [job.validate(contract, dataset=dataset)]
-    elif dataset:
+        return show_valid([job.validate(contract, dataset=dataset)], as_json)
+    if dataset:
         raise DriftgateError("--dataset needs the CONTRACT that it belongs to")
-    else:
-        project, valid, problems = load_project(contract or Path()), [], []
-        for path in project.contracts:
-            try:
-                valid.append(job.validate(path, root=project.root))
-            except InvalidInput as error:
-                problems += error.problems
-        if problems:
-            raise InvalidInput(problems)
+    return show_valid(validate_project(load_project(contract or Path())), as_json)
+
+
+def validate_project(project: "Project") -> "list[Validation]":
+    from driftgate.project import job
+
+    valid, problems = [], []
+    for path in project.contracts:
+        try:
+            valid.append(job.validate(path, project=project))
+        except InvalidInput as error:
+            problems += error.problems
+    if problems:
+        raise InvalidInput(problems)
+    return valid
+
+
+def show_valid(valid: "list[Validation]", as_json: bool) -> int:
+    from driftgate.render.validation import validation_lines
+
     if as_json:
         console.show_json({"status": "pass", "exit_code": 0, "contracts": valid})
     else:
         console.show_lines(line for each in valid for line in validation_lines(each))
+    return 0
+
+
+@click.command()
+@click.option("--from-run", metavar="RUN", help="Take the outputs of this run, by id or report file.")
+@click.option("--from-file", type=options.FILE, help="Take `input` and `output` from this file of cases.")
+@click.option("--name", "-n", default="scaffolded", help="The new contract's name, and its file's.")
+@click.option("--write", "-w", is_flag=True, help="Write it into the project rather than print it.")
+@click.option("--force", is_flag=True, help="Replace a file that exists.")
+@options.config
+def scaffold(from_run: str | None, from_file: Path | None, name: str, write: bool, force: bool, config: Path | None) -> None:
+    """Make cases that expect the outputs you already have."""
+    from driftgate.project import scaffolding
+    from driftgate.project.config import load_project, project_around
+
+    project = load_project(config) if config else project_around(Path())
+    if from_run:
+        samples = scaffolding.samples_from_run(from_run, project)
+    elif from_file:
+        samples = scaffolding.samples_from_file(from_file)
+    else:
+        raise click.UsageError("give --from-run or --from-file.")
+    text, path = scaffolding.scaffold(samples, name, project)
+    if write:
+        scaffolding.write_scaffold(text, path, force=force)
+        console.say(f"wrote {len(samples)} cases to {path}; read them, since they take these outputs to be right")
+    else:
+        console.write([text.encode()])
 
 
 @click.command()

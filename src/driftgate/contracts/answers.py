@@ -12,6 +12,19 @@ from driftgate.errors import InvalidResponse
 from driftgate.files.json_text import as_text
 
 
+class Conversation(msgspec.Struct, gc=False):
+    """`history` has the earlier turns as chat messages."""
+
+    id: str
+    history: list[dict[str, Any]]
+
+
+def new_conversation_id() -> str:
+    import uuid
+
+    return str(uuid.uuid4())
+
+
 class Request(msgspec.Struct, gc=False):
     """One call to make. `labels` are a decision's labels as they are presented; `repeat` counts from 0.
 
@@ -22,6 +35,22 @@ class Request(msgspec.Struct, gc=False):
     labels: Sequence[str] = ()
     repeat: int = 0
     meanings: Sequence[str] | None = None
+    conversation: Conversation | None = None
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        return self.conversation.history if self.conversation else []
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        """The history and the input, as a chat."""
+        given = self.case.input
+        is_chat = isinstance(given, list) and given and all(type(item) is dict and "role" in item for item in given)
+        return [*self.history, *(given if is_chat else [{"role": "user", "content": as_text(given)}])]
+
+    def conversation_id(self) -> str:
+        """A case with one turn is a new conversation each time that it is asked."""
+        return self.conversation.id if self.conversation else new_conversation_id()
 
 
 class Answer(msgspec.Struct, omit_defaults=True, gc=False):
@@ -58,6 +87,8 @@ class Reply(msgspec.Struct, omit_defaults=True, gc=False):
     error: CallError | None = None
     latency_ms: float = 0.0
     attempts: int = 1
+    # What a call that ended in an error was billed for.
+    usage: dict[str, Any] | None = None
 
 
 class AnswerCheck:

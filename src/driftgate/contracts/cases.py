@@ -10,8 +10,19 @@ import msgspec
 from driftgate.contracts.decisions import Decision
 from driftgate.contracts.distributions import check_distribution, select
 from driftgate.contracts.settings import BOOLEANS, normal_key
+from driftgate.contracts.tool_calls import normal_calls
 from driftgate.errors import InvalidResponse, nearest, suggest
 from driftgate.files.json_text import BadJson, Spelled, as_text, parse, plain, preview
+
+
+class Turn(msgspec.Struct, gc=False):
+    """What the user says next in a conversation, and what should come of it."""
+
+    user: str
+    expected: Any = None
+    output: Any = None
+    tool_calls: list[dict[str, Any]] | None = None
+    evaluators: Any = None
 
 
 class Case(msgspec.Struct, gc=False):
@@ -30,6 +41,10 @@ class Case(msgspec.Struct, gc=False):
     metadata: dict[str, Any] = {}
     # Where `expected` was given as a probability for each label; `expected` is then the likeliest.
     soft_label: dict[str, float] | None = None
+    # Recorded with `output`.
+    tool_calls: list[dict[str, Any]] | None = None
+    # For a conversation, `input` lists what the user says and `expected` what each turn expects.
+    turns: list[Turn] | None = None
 
 
 FIELDS = {name: name for name in Case.__struct_fields__ if name != "soft_label"} | {
@@ -40,6 +55,7 @@ FIELDS = {name: name for name in Case.__struct_fields__ if name != "soft_label"}
 # Keys that mean a check. Anywhere but under `evaluators`, that check would silently not run.
 _CHECKS_UNDER_INPUT = frozenset({"evaluators", "assert", "contains", "not_contains", "regex_match"})
 _CHECKS = _CHECKS_UNDER_INPUT | {"checks", "equals", "length_check", "json_valid", "json_schema", "json_match"}
+_CHECKS |= {"judge", "factuality", "faithfulness", "pairwise"}
 _NEAR_MISS = 0.8
 
 
@@ -51,7 +67,7 @@ class BadCase(ValueError):
 def header_score(cells: list[str]) -> int:
     """How many case fields a row of a table names; 0 without an input column."""
     fields = {FIELDS.get(normal_key(cell).partition(".")[0]) for cell in cells if len(cell) < 200} - {None}
-    return len(fields) if "input" in fields else 0
+    return len(fields) if fields & {"input", "turns"} else 0
 
 
 def fold(text: str) -> str:
@@ -104,6 +120,8 @@ class CaseMaker:
             "critical": _flag,
             "tags": self._tags,
             "metadata": self._metadata,
+            "tool_calls": self._tool_calls,
+            "turns": self._turns,
         }
 
     def make(self, row: Any, position: int) -> Case:
@@ -123,6 +141,11 @@ class CaseMaker:
                     fields[name] = fields.get(name, {}) | {part: _value(value)}
             except ValueError as error:
                 faults.append((key, str(error)))
+        if turns := fields.get("turns"):
+            misplaced = fields.keys() & {"input", "expected", "output", "tool_calls"}
+            faults += [(key, "a conversation has this on each of its turns") for key in misplaced]
+            expected = [turn.expected for turn in turns]
+            fields |= {"input": [turn.user for turn in turns], "expected": expected if any(e is not None for e in expected) else None}
         if faults or "input" not in fields:
             raise BadCase(faults or [("input", "missing or empty; every case needs one")])
         if self._labels and type(soft_label := fields.get("expected")) is dict:
@@ -184,6 +207,15 @@ class CaseMaker:
                 raise ValueError(f"holds '{key}', which looks like a check; put checks in `evaluators`, beside `input`")
         return plain(value) if isinstance(value, dict | list) else as_text(value)
 
+    def _tool_calls(self, value: Any) -> list[dict[str, Any]]:
+        return normal_calls(self._structured(value))
+
+    def _turns(self, value: Any) -> list[Turn]:
+        written = self._structured(value) if self._from_table else value
+        if not self.is_text or not isinstance(written, list) or not written:
+            raise ValueError("expected a list of turns, each with `user`" if self.is_text else "a decision has no turns")
+        return [_turn(turn, number) for number, turn in enumerate(written, 1)]
+
     def _context(self, value: Any) -> list[Any]:
         documents = self._structured(value) if as_text(value).startswith(('["', "[{", "[]")) else _value(value)
         return documents if isinstance(documents, list) else [documents]
@@ -210,13 +242,22 @@ class CaseMaker:
         return metadata
 
 
+def _turn(written: Any, number: int) -> Turn:
+    given = written if isinstance(written, dict) else {"user": written}
+    fields = {FIELDS.get(name := normal_key(key), name): value for key, value in given.items() if value is not None}
+    for name in fields.keys() - Turn.__struct_fields__:
+        raise ValueError(f"turn {number} has the unknown key '{name}'; {suggest(name, Turn.__struct_fields__)}")
+    if "user" not in fields:
+        raise ValueError(f"turn {number} needs `user`, what the user says")
+    calls = normal_calls(plain(fields["tool_calls"])) if "tool_calls" in fields else None
+    return Turn(_text(fields["user"]), _value(fields.get("expected")), _value(fields.get("output")), calls, fields.get("evaluators"))
+
+
 def _misplaced(key: str, named: set[str | None]) -> str | None:
     name = normal_key(key)
     if name in _CHECKS:
         return "looks like a check; list it under `evaluators`"
-    if name == "turns":
-        return "conversations are not supported; give the messages so far as `input`"
-    absent = [field for field, meaning in FIELDS.items() if meaning not in named and meaning != "id"]
+    absent = [field for field, meaning in FIELDS.items() if meaning not in named and meaning not in ("id", "turns")]
     match = "expected" if name.startswith("expect") and "expected" in absent else nearest(name, absent, _NEAR_MISS)
     return match and f"unknown field; did you mean '{FIELDS[match]}'? To keep it as data, name it 'metadata.{key}'"
 

@@ -11,6 +11,9 @@ from msgspec import Meta
 from driftgate.contracts import gates
 from driftgate.contracts.decisions import Decision, Policy
 from driftgate.contracts.properties import Fuzz, Properties
+from driftgate.contracts.regtrace.config import CONFIG_FILES, Regtrace, read_config
+from driftgate.contracts.regtrace.golden_sets import Origin, golden_terms, is_golden_set
+from driftgate.files.search import find_upward
 from driftgate.contracts.settings import Block, Faults, Name, Probability, Reader, Settings, Text
 from driftgate.errors import DriftgateError, suggest
 from driftgate.files.documents import Document
@@ -48,6 +51,7 @@ class Terms(Settings, frozen=True):
     dataset: Text | None = None
     cases: Block | None = None
     evaluators: Block | None = None
+    judge: Block | None = None
     evaluation: EvaluationSettings = EvaluationSettings()
     requirements: gates.Gates = gates.Gates()
     warnings: gates.Gates = gates.Gates()
@@ -66,8 +70,9 @@ class Terms(Settings, frozen=True):
             yield "cases", "give the cases here or in `dataset`, not both"
         if DEFAULT_BACKEND in self.backends:
             yield "backends.default", "'default' is the name of `backend`; choose another"
-        if self.decision and self.evaluators:
-            yield "evaluators", "a decision is judged by its label; remove `evaluators` or `decision`"
+        for key in ("evaluators", "judge"):
+            if self.decision and getattr(self, key):
+                yield key, f"a decision is judged by its label; remove `{key}` or `decision`"
         if self.decision and self.name not in (None, self.decision.name):
             yield "name", f"differs from decision.name ('{self.decision.name}'); keep one"
         yield from self._gate_faults()
@@ -104,6 +109,8 @@ class Terms(Settings, frozen=True):
         }
         for block, limits in (("requirements", self.requirements), ("warnings", self.warnings)):
             blocks |= {block: limits, f"{block}.per_segment": limits.per_segment}
+            if self.decision and limits.per_evaluator:
+                yield f"{block}.per_evaluator", "a decision has no evaluators"
             labels = self.decision.all_labels if self.decision else []
             for label in limits.per_label.keys() - {*labels, *[gates.EVERY_LABEL] * bool(labels)}:
                 yield (
@@ -134,6 +141,8 @@ class Contract(msgspec.Struct, frozen=True):
     root: Block
     path: Path | None
     unread: set[str]
+    # Set for a Regtrace golden set.
+    origin: Origin | None = None
 
     @property
     def name(self) -> str:
@@ -147,11 +156,14 @@ class Contract(msgspec.Struct, frozen=True):
     @property
     def digest(self) -> str:
         """The same for any formatting and key order."""
-        terms = msgspec.to_builtins(self.terms, enc_hook=lambda block: plain(block.value))
+        terms = msgspec.to_builtins(self.terms, enc_hook=lambda block: digest_of(encode(block.value, sort_keys=True)))
         return digest_of(encode(terms, sort_keys=True))
 
     @property
     def evaluators_digest(self) -> str | None:
+        if self.origin:
+            metrics = self.origin.regtrace.config.metrics
+            return digest_of(encode([metrics.enabled, metrics.default_threshold, metrics.factuality, metrics.format, metrics.tone]))
         return digest_of(encode(self.terms.evaluators.value, sort_keys=True)) if self.terms.evaluators else None
 
     @property
@@ -160,7 +172,7 @@ class Contract(msgspec.Struct, frozen=True):
 
     def backend_block(self, name: str | None) -> Block | None:
         """The named backend, or the default one. None means that the cases' recorded outputs are judged."""
-        if name is None and (self.terms.backend or not self.backends):
+        if name is None and (self.terms.backend or not self.backends or self.origin):
             return self.terms.backend
         if name not in self.backends:
             advice = suggest(name or "", self.backends) if self.backends else "the contract has none"
@@ -168,7 +180,7 @@ class Contract(msgspec.Struct, frozen=True):
         return self.backends[name]
 
 
-def read_contract(source: ContractSource, reader: Reader) -> Contract:
+def read_contract(source: ContractSource, reader: Reader, regtrace: Regtrace | None = None) -> Contract:
     """As much of the contract as can be read. Its problems are left in `reader`."""
     path = None
     if isinstance(source, Mapping):
@@ -183,6 +195,13 @@ def read_contract(source: ContractSource, reader: Reader) -> Contract:
         reader.notices += file.notices
     reader.problems += document.faults
     root = Block(document.value, document, ())
+    if regtrace or is_golden_set(root.value):
+        if not regtrace and path and (config := find_upward(path.parent, CONFIG_FILES)):
+            regtrace = read_config(config)
+        regtrace = regtrace or Regtrace.defaults()
+        fields, origin = golden_terms(root, regtrace, reader)
+        evaluation = EvaluationSettings(max_concurrency=regtrace.config.run.concurrency)
+        return Contract(Terms(**fields, evaluation=evaluation), root, path, set(), origin)
     terms, unread = reader.read_partly(root, Terms)
     # Without these blocks the rules across blocks would complain of things that are in fact there.
     if not unread & {"decision", "evaluation", "backends"}:

@@ -11,7 +11,7 @@ SegmentSize = Annotated[int, Meta(ge=1)]
 EVERY_LABEL = "*"
 # Gates that hold however wrong the answers are.
 _OPERATIONAL_GATES = {
-    *("max_error_rate", "max_latency_p95_ms", "min_cases"),
+    *("max_error_rate", "max_latency_p95_ms", "min_cases", "max_cost_usd", "max_duration_ms"),
     *("max_error_rate_increase", "max_latency_p95_increase_ms", "max_newly_errored", "min_matched_share"),
 }
 
@@ -43,6 +43,13 @@ class RunGates(Limits, frozen=True):
     max_latency_p95_ms: NonNegative | None = None
     max_ordinal_mae: NonNegative | None = None
     min_cases: Count | None = None
+    max_low_confidence_rate: Probability | None = None
+    max_cost_usd: NonNegative | None = None
+
+
+class EvaluatorGates(Limits, frozen=True):
+    min_pass_rate: Probability | None = None
+    min_score: Probability | None = None
 
 
 class LabelGates(Limits, frozen=True):
@@ -61,7 +68,9 @@ class PerSegment(RunGates, frozen=True, kw_only=True):
 
 
 class Gates(RunGates, frozen=True):
+    max_duration_ms: NonNegative | None = None
     per_label: dict[str, LabelGates] = {}
+    per_evaluator: dict[str, EvaluatorGates] = {}
     per_segment: PerSegment | None = None
 
     @property
@@ -77,7 +86,7 @@ PROBABILITY_GATES |= {"max_ece_increase", "max_brier_increase", "max_nll_increas
 PROBABILITY_GATES |= {"max_mean_tv_distance", "max_mean_confidence_shift"}
 DECISION_GATES = {"min_accuracy", "min_macro_f1", "max_ordinal_mae", "max_accuracy_drop", "max_macro_f1_drop"}
 DECISION_GATES |= PROBABILITY_GATES
-TEXT_GATES = {"min_pass_rate", "min_score", "max_score_drop"}
+TEXT_GATES = {"min_pass_rate", "min_score", "max_score_drop", "max_low_confidence_rate"}
 
 
 class RegressionGates(Limits, frozen=True):

@@ -9,7 +9,7 @@ from driftgate.contracts.settings import Faults
 from driftgate.errors import BackendError, describe, suggest
 from driftgate.files.json_text import as_text, map_strings
 
-NAMES = ("input", "case_id", "context", "system_prompt", "metadata", "labels", "conversation_id")
+NAMES = ("input", "case_id", "context", "system_prompt", "metadata", "labels", "history", "messages", "conversation_id")
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
 
 
@@ -22,6 +22,8 @@ def values_of(request: Request) -> dict[str, Any]:
         "system_prompt": case.system_prompt or "",
         "metadata": case.metadata,
         "labels": request.labels,
+        "history": request.history,
+        "messages": request.messages,
     }
 
 

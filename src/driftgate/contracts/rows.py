@@ -54,6 +54,8 @@ def read_rows(location: Path, reader: Reader) -> tuple[Block, str]:
         )
     reader.problems += document.faults
     rows = Block(document.value, document, ())
+    if isinstance(rows.value, dict) and "input" in rows.value:
+        return rows.inner([rows.value]), digest
     if isinstance(rows.value, dict) and [normal_key(key) for key in rows.value] == ["cases"]:
         ((key, value),) = rows.value.items()
         return rows.inner(value, key), digest

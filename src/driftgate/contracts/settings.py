@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 from msgspec import Meta, inspect
@@ -39,6 +39,10 @@ T = TypeVar("T")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    # An unknown key is only noted, unless it looks like one of `never_misspelt`.
+    tolerates_unknown: ClassVar[bool] = False
+    never_misspelt: ClassVar[tuple[str, ...]] = ()
+
     def faults(self) -> Faults:
         """What is wrong across fields, once each field is right by itself."""
         yield from ()
@@ -150,7 +154,9 @@ class Reader:
         meant: set[str | None] = set()
         for key, value in block.value.items():
             inner, name = block.inner(value, key), normal_key(key)
-            if name not in known:
+            if name not in known and info.cls.tolerates_unknown and not nearest(name, info.cls.never_misspelt, 0.75):
+                self.notices.append(str(inner.document.problem(inner.at, f"unknown key, ignored; {suggest(name, known)}")))
+            elif name not in known:
                 self.refuse(inner, f"unknown key; {suggest(name, known)}" if known else "unknown key; remove it")
                 meant.add(nearest(name, known))
             elif name in seen:

@@ -1,10 +1,11 @@
 """The one engine: requests in, replies out, in the same order."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
 
 from driftgate.backends.base import Backend
 from driftgate.contracts.answers import Answer, CallError, Reply, Request
+from driftgate.engine.budget import Budget, no_price
 from driftgate.engine.calling import Caller
 from driftgate.engine.memory import Memory
 from driftgate.engine.pool import map_concurrently
@@ -12,6 +13,8 @@ from driftgate.engine.watcher import Watcher
 from driftgate.errors import BackendError, InvalidResponse
 from driftgate.redaction import hide_named
 from driftgate.runs.record import Calls, Health
+
+T = TypeVar("T")
 
 
 class Engine:
@@ -24,6 +27,7 @@ class Engine:
         watcher: Watcher,
     ) -> None:
         self.calls = Calls()
+        self.budget: Budget | None = None
         self._backend = backend
         self._check = check
         self._concurrency = concurrency
@@ -36,21 +40,39 @@ class Engine:
         return Health("unhealthy", str(found)) if isinstance(found, BackendError) else found
 
     async def ask_all(self, requests: Sequence[Request], task: str) -> list[Reply]:
-        replies = await map_concurrently(self.ask, requests, self._concurrency, self._watcher, task)
-        await self._caller.stop_if_hopeless()
-        return replies
+        return await self.for_each(self.ask, requests, task)
 
-    async def ask(self, request: Request) -> Reply:
-        memory, key = self._memory, ""
-        if memory:
-            key = memory.key(request)
-            if reply := self._usable(request, memory.recovered.get(key)):
-                self.calls.resumed += 1
-                return reply
-            if reply := self._usable(request, memory.cached(key)):
-                self.calls.cached += 1
-                return reply
-        answer, latency_ms, attempts = await self._caller.call(self._backend.ask, request)
+    async def for_each(self, work: Callable[[Request], Awaitable[T]], requests: Sequence[Request], task: str) -> list[T]:
+        """For work that asks this engine, perhaps more than once."""
+        done = await map_concurrently(work, requests, self._concurrency, self._watcher, task)
+        await self._caller.stop_if_hopeless()
+        return done
+
+    def recall(self, request: Request) -> Reply | None:
+        """The answer of an unfinished run or from the cache, if there is one."""
+        if not (memory := self._memory) or memory.is_empty:
+            return None
+        key = memory.key(request)
+        if reply := self._usable(request, memory.recovered.get(key)):
+            self.calls.resumed += 1
+        elif reply := self._usable(request, memory.cached(key)):
+            self.calls.cached += 1
+        return reply
+
+    async def ask(self, request: Request, *, afresh: bool = False) -> Reply:
+        memory = self._memory
+        if memory and not afresh and (reply := self.recall(request)):
+            return reply
+        reserved = await self._reserve(request, self.budget) if self.budget else 0.0
+        try:
+            answer, latency_ms, attempts = await self._caller.call(self._backend.ask, request)
+        except BaseException:
+            if self.budget:
+                self.budget.settle(self, reserved, None, was_served=False)
+            raise
+        if self.budget:
+            was_served = isinstance(answer, Answer) or answer.kind in ("timeout", "invalid_response")
+            self.budget.settle(self, reserved, answer.usage, was_served=was_served)
         self.calls.asked += 1
         self.calls.retries += attempts - 1
         try:
@@ -58,13 +80,23 @@ class Engine:
                 raise answer
             answer.output = self._check(request, answer.output)
         except BackendError as error:
-            return Reply(None, CallError(error.kind, str(error)), latency_ms, attempts)
+            return Reply(None, CallError(error.kind, str(error)), latency_ms, attempts, answer.usage)
         if answer.metadata:
             answer.metadata = hide_named(answer.metadata)
         reply = Reply(answer, None, latency_ms, attempts)
         if memory:
-            memory.keep(key, reply)
+            memory.keep(memory.key(request), reply)
         return reply
+
+    async def _reserve(self, request: Request, budget: Budget) -> float:
+        try:
+            worst = self._backend.worst_cost(request)
+        except BackendError:
+            # The request cannot even be made, and asking will say why.
+            worst = 0.0
+        if worst is None:
+            raise no_price(self._backend.model)
+        return await budget.reserve(self, worst)
 
     def _usable(self, request: Request, kept: Reply | None) -> Reply | None:
         """A kept answer, unless the contract has become stricter since."""

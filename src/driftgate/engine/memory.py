@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class Memory:
     def __init__(self, identity: list[Any], journal: Journal, cache: "Cache | None", *, resume: bool) -> None:
         self.recovered = journal.recover() if resume else {}
+        self.is_empty = not self.recovered and cache is None
         self._journal = journal
         self._cache = cache
         self._backend_hash = hashlib.sha256(encode(identity))
@@ -28,7 +29,7 @@ class Memory:
         digest = self._backend_hash.copy()
         digest.update(
             encode(
-                (case.id, case.input, case.system_prompt, case.context, case.metadata, request.labels, request.repeat)
+                (case.id, case.input, case.system_prompt, case.context, case.metadata, request.labels, request.repeat, request.history)
             )
         )
         return digest.hexdigest()[:32]

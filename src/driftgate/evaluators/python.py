@@ -11,13 +11,14 @@ from driftgate.errors import DriftgateError, suggest
 from driftgate.evaluators.base import CannotJudge, Check, Evaluator, Grade, Resources, Subject
 from driftgate.files.json_text import plain, preview
 
-_ARGUMENTS = ("output", "expected", "input", "context", "tool_calls", "metadata", "case_id")
+_ARGUMENTS = ("output", "expected", "input", "context", "tool_calls", "metadata", "case_id", "history")
 
 
-class _Returned(msgspec.Struct, forbid_unknown_fields=True):
+class _Returned(msgspec.Struct):
     passed: bool | None = None
     score: Probability | None = None
     reason: str = ""
+    skipped: bool = False
 
 
 class PythonCheck(Evaluator, frozen=True, kw_only=True):
@@ -42,6 +43,7 @@ class PythonCheck(Evaluator, frozen=True, kw_only=True):
                 subject.tool_calls,
                 case.metadata,
                 case.id,
+                subject.history or [],
             ]
             # Copies, so that the function cannot change what is stored.
             offered = dict(zip(_ARGUMENTS, plain(values), strict=True))
@@ -72,13 +74,13 @@ class PythonCheck(Evaluator, frozen=True, kw_only=True):
             # Through text, NaN would turn into null and pass for a missing score.
             value = msgspec.to_builtins(returned, enc_hook=plain)
             fields = value if isinstance(value, dict) else {"passed" if isinstance(value, bool) else "score": value}
-            result = msgspec.convert(fields, _Returned)
+            result = msgspec.convert(fields, _Returned) if fields.keys() <= {*Grade.__struct_fields__} else _Returned()
         except (TypeError, msgspec.ValidationError):
             result = _Returned()
         if result.passed is None and result.score is None:
             wanted = "true, false, a score from 0 to 1, or driftgate.Grade"
             raise CannotJudge(f"{self.function} returned {preview(repr(returned))[1:-1]}; expected {wanted}")
         if result.passed is not None:
-            return Grade(result.passed, result.reason or f"{self.function} returned {result.passed}", result.score)
+            return Grade(result.passed, result.reason or f"{self.function} returned {result.passed}", result.score, result.skipped)
         reason = result.reason or f"{self.function} scored {result.score:g}; the threshold is {self.threshold:g}"
         return Grade((result.score or 0) >= self.threshold, reason, result.score)

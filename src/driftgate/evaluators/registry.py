@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from driftgate.contracts.settings import Block, Reader, normal_key
-from driftgate.errors import describe, suggest
+from driftgate.errors import RunStopped, describe, suggest
 from driftgate.evaluators import json_checks, python, text
 from driftgate.evaluators.base import CannotJudge, Check, Evaluation, Evaluator, Grade, Subject
 from driftgate.files.json_text import as_text
@@ -59,10 +59,19 @@ async def evaluate(checks: Sequence[tuple[str, Check]], subject: Subject) -> lis
             grade = check(subject)
             if not isinstance(grade, Grade):
                 grade = await grade
+        except RunStopped:
+            raise
+        except CannotJudge as error:
+            evaluations.append(Evaluation(name, "errored", None, str(error), usage=error.usage))
         except Exception as error:
-            reason = str(error) if isinstance(error, CannotJudge) else describe(error)
-            evaluations.append(Evaluation(name, "errored", None, reason))
+            evaluations.append(Evaluation(name, "errored", None, describe(error)))
         else:
-            score = float(grade.passed) if grade.score is None else grade.score
-            evaluations.append(Evaluation(name, "passed" if grade.passed else "failed", score, grade.reason))
+            evaluations.append(_stored(name, grade))
     return evaluations
+
+
+def _stored(name: str, grade: Grade) -> Evaluation:
+    if grade.skipped and grade.passed:
+        return Evaluation(name, "skipped", None, grade.reason)
+    score = float(grade.passed) if grade.score is None else grade.score
+    return Evaluation(name, "passed" if grade.passed else "failed", score, grade.reason, grade.judge, grade.confidence, grade.usage)

@@ -83,9 +83,7 @@ class _Search(Evaluator, frozen=True, kw_only=True):
     where: Literal["output", "context"] = field(default="output", name="in")
 
     def searched(self, subject: Subject) -> Any:
-        if self.where == "context" and subject.context is None:
-            raise CannotJudge("there is no context: the backend returned none and the case gives none")
-        return subject.context if self.where == "context" else subject.output
+        return subject.required_context() if self.where == "context" else subject.output
 
     def found(self, needles: list[str], subject: Subject, ignore_case: bool) -> list[str]:
         value = self.searched(subject)

@@ -1,71 +1,83 @@
-"""A project: the folder with `driftgate.yaml`, and the contracts that it lists."""
+"""A project: the folder with `driftgate.yaml` or Regtrace's config, and the contracts that it lists."""
 
 import glob
-import os
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
+from driftgate.contracts.regtrace.config import CONFIG_FILES, Regtrace, read_config
 from driftgate.contracts.settings import Block, Reader, Settings, Text
 from driftgate.errors import DriftgateError
 from driftgate.files.documents import Document
+from driftgate.files.search import find_upward
 from driftgate.files.text import read_text
 
 PROJECT_FILE = "driftgate.yaml"
-_PROJECT_FILES = (PROJECT_FILE, "driftgate.yml")
+_PROJECT_FILES = (PROJECT_FILE, "driftgate.yml", *CONFIG_FILES)
 _LONE_CONTRACT = "decguard.yaml"
 
 
 class ProjectSettings(Settings, frozen=True):
-    contracts: Text | Annotated[list[Text], msgspec.Meta(min_length=1)]
+    contracts: Text | Annotated[list[Text], msgspec.Meta(min_length=1)] = []
+    judge: Block | None = None
 
 
 class Project(msgspec.Struct, frozen=True):
     root: Path
-    contracts: list[Path]
-
-
-def _shortest(path: Path) -> Path:
-    """Paths are shown and stored relative to the working directory where that is shorter."""
-    try:
-        return min(Path(os.path.relpath(path)), path, key=lambda spelling: len(str(spelling)))
-    except ValueError:
-        return path
-
-
-def _find_upward(start: Path, names: tuple[str, ...]) -> Path | None:
-    folder = start.resolve()
-    candidates = (parent / name for parent in (folder, *folder.parents) for name in names)
-    return next((_shortest(path) for path in candidates if path.is_file()), None)
+    contracts: list[Path] = []
+    file: Path | None = None
+    settings: ProjectSettings = ProjectSettings()
+    regtrace: Regtrace | None = None
 
 
 def root_for(folder: Path) -> Path:
     """The root of the project that a folder lies in, or else the folder itself."""
-    file = _find_upward(folder, _PROJECT_FILES)
+    file = find_upward(folder, _PROJECT_FILES)
     return file.parent if file else folder
 
 
+def project_around(folder: Path) -> Project:
+    """The project that a folder lies in, for its settings. Its contracts are not looked for."""
+    file = find_upward(folder, _PROJECT_FILES)
+    return _read(file, with_contracts=False) if file else Project(folder)
+
+
 def load_project(start: Path = Path()) -> Project:
-    path = start if start.is_file() else _find_upward(start, _PROJECT_FILES)
-    if path is None:
-        if contract := _find_upward(start, (_LONE_CONTRACT,)):
-            return Project(contract.parent, [contract])
-        raise DriftgateError(f"no {PROJECT_FILE} in this folder or above it; `driftgate init` makes one")
+    """From a project file, or from the nearest one in or above a folder."""
+    if path := start if start.is_file() else find_upward(start, _PROJECT_FILES):
+        return _read(path, with_contracts=True)
+    if contract := find_upward(start, (_LONE_CONTRACT,)):
+        return Project(contract.parent, [contract])
+    raise DriftgateError(f"no {PROJECT_FILE} in this folder or above it; `driftgate init` makes one")
+
+
+def _read(path: Path, *, with_contracts: bool) -> Project:
     reader, document = Reader(), Document.parse(read_text(path))
+    if path.name in CONFIG_FILES or (isinstance(document.value, dict) and "golden_sets" in document.value):
+        regtrace = read_config(path)
+        sets = [path.parent / entry.path for entry in regtrace.config.golden_sets if entry.enabled]
+        return Project(path.parent, list(dict.fromkeys(sets)), path, regtrace=regtrace)
     reader.problems += document.faults
     block = Block(document.value, document, ())
-    patterns = settings.contracts if (settings := reader.read(block, ProjectSettings)) else []
+    settings, unread = reader.read_partly(block, ProjectSettings)
+    if with_contracts and not settings.contracts and "contracts" not in unread:
+        reader.refuse(block, "missing; list the project's contracts", "contracts")
+    contracts = _contracts(path, settings, block, reader) if with_contracts else []
+    reader.finish()
+    return Project(path.parent, contracts, path, settings)
+
+
+def _contracts(path: Path, settings: ProjectSettings, block: Block, reader: Reader) -> list[Path]:
     contracts: dict[Path, Path] = {}
-    for index, pattern in enumerate([patterns] if isinstance(patterns, str) else patterns):
+    for index, pattern in enumerate([settings.contracts] if isinstance(settings.contracts, str) else settings.contracts):
         is_literal = (path.parent / pattern).is_file()
         matches = [pattern] if is_literal else sorted(glob.glob(pattern, root_dir=path.parent, recursive=True))  # noqa: PTH207
         found = [path.parent / match for match in matches if not (path.parent / match).samefile(path)]
         if not found:
             reader.refuse(block, f"no file matches '{pattern}'", f"contracts.{index}")
         contracts |= {contract.resolve(): contract for contract in found}
-    reader.finish()
-    return Project(path.parent, list(contracts.values()))
+    return list(contracts.values())
 
 
 def is_project_file(path: Path) -> bool:

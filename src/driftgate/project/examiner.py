@@ -1,15 +1,24 @@
 """Asking and judging in one step: requests in, stored results out."""
 
+
 from collections.abc import Sequence
 
-from driftgate.contracts.answers import Reply, Request
+import msgspec
+
+from driftgate.backends.mock import recorded_answer
+from driftgate.contracts.answers import Conversation, Reply, Request, new_conversation_id
+from driftgate.contracts.cases import Case, Turn
 from driftgate.engine.engine import Engine
 from driftgate.engine.pool import map_concurrently
+from driftgate.files.json_text import as_text
 from driftgate.project.session import Session
 from driftgate.redaction import Redactor
 from driftgate.runs import scoring
 from driftgate.runs.record import BackendInfo, ContractInfo
 from driftgate.runs.results import CaseResult
+
+# Each request that a case took, with its reply: one, or one for each turn of a conversation up to its first error.
+Exchanges = list[tuple[Request, Reply]]
 
 
 class Examiner:
@@ -18,30 +27,66 @@ class Examiner:
         self.engine = engine
         job = session.job
         self.contract = ContractInfo.of(job.contract)
-        details = Redactor().value(job.backend.details())
-        self.backend = BackendInfo(
-            job.backend_name, job.backend.settings.provider, job.backend.model, job.backend.model_version, details
-        )
+        backend = job.backend
+        details = Redactor().value(backend.details())
+        self.backend = BackendInfo(job.backend_name, backend.settings.provider, backend.model, backend.model_version, details)
 
     async def examine(self, request: Request) -> CaseResult:
-        return await self._score((request, await self.engine.ask(request)))
+        if self.contract.labels:
+            return scoring.score_decision(request, await self.engine.ask(request), self.contract, self.backend)
+        return await self._score((request.case, await self._exchange(request)))
 
     async def examine_all(self, requests: Sequence[Request], task: str) -> list[CaseResult]:
-        session, backend = self.session, self.session.job.backend
-        replies = await self.engine.ask_all(requests, task)
+        return await (self._decide_all if self.contract.labels else self._answer_all)(requests, task)
+
+    async def _decide_all(self, requests: Sequence[Request], task: str) -> list[CaseResult]:
+        backend, replies = self.session.job.backend, await self.engine.ask_all(requests, task)
         if served := backend.served(reply.answer for reply in replies if reply.answer):
             self.backend.details |= served
             self.backend.model_version = backend.model_version
         answered = zip(requests, replies, strict=True)
-        if self.contract.labels:
-            return [scoring.score_decision(request, reply, self.contract, self.backend) for request, reply in answered]
-        return await map_concurrently(
-            self._score, list(answered), session.evaluation.max_concurrency, session.watcher, "checking"
-        )
+        return [scoring.score_decision(request, reply, self.contract, self.backend) for request, reply in answered]
 
-    async def _score(self, answered: tuple[Request, Reply]) -> CaseResult:
-        request, reply = answered
-        if self.contract.labels:
-            return scoring.score_decision(request, reply, self.contract, self.backend)
-        checks = self.session.job.checklist.checks_for(request.case)
-        return await scoring.score_text(request.case, reply, checks, timed=self.backend.provider != "recorded")
+    async def _answer_all(self, requests: Sequence[Request], task: str) -> list[CaseResult]:
+        limit, watcher = self.session.evaluation.max_concurrency, self.session.watcher
+        exchanges = await self.engine.for_each(self._exchange, requests, task)
+        answered = [(request.case, exchanged) for request, exchanged in zip(requests, exchanges, strict=True)]
+        return await map_concurrently(self._score, answered, limit, watcher, "checking")
+
+    async def _exchange(self, request: Request) -> Exchanges:
+        case = request.case
+        if case.turns:
+            # A service may keep the conversation by its id, so kept answers are used for all turns or for none.
+            return await self._converse(request, from_memory=True) or await self._converse(request, from_memory=False)
+        if self.session.job.fills_gaps and case.output is not None:
+            return [(request, Reply(recorded_answer(case)))]
+        return [(request, await self.engine.ask(request))]
+
+    async def _converse(self, request: Request, *, from_memory: bool) -> Exchanges:
+        exchanges: Exchanges = []
+        conversation = Conversation(new_conversation_id(), [])
+        for turn in request.case.turns or ():
+            asked = Request(_as_case(request.case, turn), repeat=request.repeat, conversation=conversation)
+            reply = self.engine.recall(asked) if from_memory else await self.engine.ask(asked, afresh=True)
+            if reply is None:
+                return []
+            exchanges.append((asked, reply))
+            if reply.answer is None:
+                break
+            said = [{"role": "user", "content": turn.user}, {"role": "assistant", "content": as_text(reply.answer.output)}]
+            conversation = Conversation(conversation.id, conversation.history + said)
+        return exchanges
+
+    async def _score(self, answered: tuple[Case, Exchanges]) -> CaseResult:
+        (case, exchanges), job = answered, self.session.job
+        scored = []
+        for index, (request, reply) in enumerate(exchanges):
+            checks = job.checklist.checks_for(request.case, case.turns[index].evaluators if case.turns else None)
+            is_recorded = self.backend.provider == "recorded" or (job.fills_gaps and case.output is not None)
+            scored.append(await scoring.score_text(request, reply, checks, timed=not is_recorded))
+        return scoring.merge_turns(case, scored) if case.turns else scored[0]
+
+
+def _as_case(case: Case, turn: Turn) -> Case:
+    own = {"input": turn.user, "expected": turn.expected, "output": turn.output, "tool_calls": turn.tool_calls}
+    return msgspec.structs.replace(case, turns=None, **own)

@@ -17,9 +17,11 @@ from driftgate.contracts.plugins import BACKEND_PLUGINS, read_with_plugins
 from driftgate.contracts.rows import split_sheet
 from driftgate.contracts.settings import Block, Reader
 from driftgate.errors import DriftgateError, suggest
-from driftgate.project.config import root_for
+from driftgate.project.config import Project, project_around
 from driftgate.project.judging import Checklist
 
+# In place of a backend's name: judge the recorded outputs, whatever backends the contract has.
+RECORDED = "(recorded)"
 BackendChoice = str | Callable[..., Any] | None
 
 
@@ -29,14 +31,23 @@ class Job(msgspec.Struct):
     backend_name: str
     backend: Backend[Any]
     checklist: Checklist
-    root: Path
+    project: Project
     notices: list[str]
     requirements: Gates
 
     @property
+    def root(self) -> Path:
+        return self.project.root
+
+    @property
+    def fills_gaps(self) -> bool:
+        """The backend is asked only for cases with no recorded output."""
+        return self.contract.origin is not None
+
+    @property
     def files(self) -> list[Path]:
         dataset = self.dataset.path and split_sheet(self.dataset.path)[0]
-        return [path for path in (self.contract.path, dataset) if path]
+        return [path for path in (self.contract.path, dataset, self.project.file) if path]
 
     def cases_tagged(self, tags: Iterable[str]) -> list[Case]:
         wanted = {tag.casefold() for tag in tags}
@@ -56,6 +67,7 @@ class Validation(msgspec.Struct):
     n_cases: int | None
     n_labeled: int | None
     evaluators: list[str]
+    judges: list[str]
     requirements: dict[str, float]
     warnings: dict[str, float]
     properties: list[str]
@@ -64,18 +76,18 @@ class Validation(msgspec.Struct):
 
 
 class _Loader:
-    def __init__(self, source: ContractSource, dataset: DatasetSource | Dataset | None, root: Path | None) -> None:
+    def __init__(self, source: ContractSource, dataset: DatasetSource | Dataset | None, project: Project | None) -> None:
         self.reader = Reader()
-        contract = self.contract = read_contract(source, self.reader)
-        self.root = root or root_for(contract.folder)
-        self.setting = Setting(contract.terms.decision, [contract.folder, self.root])
+        contract = self.contract = read_contract(source, self.reader, project and project.regtrace)
+        self.project = project or project_around(contract.folder)
+        self.setting = Setting(contract.terms.decision, [contract.folder, self.project.root])
         # What cases and backends must look like depends on the decision.
         if "decision" in contract.unread:
             for block in contract.backends.values():
                 read_with_plugins(block, PROVIDERS, BACKEND_PLUGINS, self.reader)
             self.reader.finish()
         self.dataset = dataset if isinstance(dataset, Dataset) else read_dataset(contract, dataset, self.reader)
-        self.checklist = Checklist(contract, self.dataset, self.setting.folders, self.reader)
+        self.checklist = Checklist(contract, self.dataset, contract.terms.judge or self.project.settings.judge, self.setting.folders, self.reader)
         self._check_segment_keys()
 
     def _check_segment_keys(self) -> None:
@@ -90,17 +102,24 @@ class _Loader:
 
     def backend(self, block: Block | None) -> Backend[Any] | None:
         cases = self.dataset.cases if self.dataset else []
-        recorded = any(case.output is not None for case in cases)
+        recorded = any(part.output is not None for case in cases for part in case.turns or (case,))
+        is_golden = self.contract.origin is not None
         if block is None:
             if cases and not recorded and not self.contract.unread:
                 message = "missing; name a backend to ask, or give each case the `output` to judge"
-                self.reader.refuse(self.contract.root, message, "backend")
+                if is_golden:
+                    self.reader.refuse(self.contract.root, "no case has an actual_output; `run --generate` asks a model for them")
+                else:
+                    self.reader.refuse(self.contract.root, message, "backend")
             return registry.build(registry.RECORDED, self.setting)
-        if recorded:
+        if recorded and not is_golden:
             self.reader.notices.append("The cases' recorded `output` is not judged, because a backend is asked.")
         with self.reader.collecting():
             settings = read_backend(block, self.contract.terms.decision, self.reader)
-            return registry.build(settings, self.setting) if settings else None
+            backend = registry.build(settings, self.setting) if settings else None
+            if backend and backend.cannot_converse and any(case.turns for case in cases):
+                self.reader.refuse(block, backend.cannot_converse)
+            return backend
         return None
 
 
@@ -109,17 +128,19 @@ def load_job(
     *,
     dataset: DatasetSource | Dataset | None = None,
     backend: BackendChoice = None,
-    root: Path | None = None,
+    project: Project | None = None,
 ) -> Job:
     """Raises `InvalidInput` with every problem of the contract, its cases and the chosen backend."""
-    loader = _Loader(source, dataset, root)
+    loader = _Loader(source, dataset, project)
     contract, reader = loader.contract, loader.reader
     built: Backend[Any] | None = None
     if callable(backend):
         name, built = "python", registry.from_function(backend, loader.setting)
     else:
         name = backend or DEFAULT_BACKEND
-        if not contract.unread & {"backend", "backends"}:
+        if name == RECORDED:
+            built = loader.backend(None)
+        elif not contract.unread & {"backend", "backends"}:
             built = loader.backend(contract.backend_block(backend))
     reader.finish()
     if loader.dataset is None:
@@ -131,15 +152,15 @@ def load_job(
         name,
         built,
         loader.checklist,
-        loader.root,
+        loader.project,
         reader.notices,
         contract.terms.requirements,
     )
 
 
-def validate(source: ContractSource, *, dataset: DatasetSource | None = None, root: Path | None = None) -> Validation:
+def validate(source: ContractSource, *, dataset: DatasetSource | None = None, project: Project | None = None) -> Validation:
     """Check a contract, all of its backends and its cases. No code is run and no credential is read."""
-    loader = _Loader(source, dataset, root)
+    loader = _Loader(source, dataset, project)
     contract, terms, reader = loader.contract, loader.contract.terms, loader.reader
     blocks: dict[str, Block | None] = dict(contract.backends) or {DEFAULT_BACKEND: None}
     backends = {name: loader.backend(block) for name, block in blocks.items()}
@@ -151,6 +172,9 @@ def validate(source: ContractSource, *, dataset: DatasetSource | None = None, ro
         reader.refuse(contract.root, "missing; name a cases file, or list the cases under `cases`", "dataset")
     reader.finish()
     cases = loader.dataset.cases if loader.dataset else None
+    if contract.origin and (gaps := sum(case.output is None for case in cases or ())):
+        reader.notices.append(f"{gaps} cases have no actual_output; `run --generate` asks a model for them.")
+    judge = loader.checklist.judge.settings
     return Validation(
         path=str(contract.path) if contract.path else None,
         name=contract.name,
@@ -161,6 +185,7 @@ def validate(source: ContractSource, *, dataset: DatasetSource | None = None, ro
         n_cases=None if cases is None else len(cases),
         n_labeled=None if cases is None else sum(case.expected is not None for case in cases),
         evaluators=loader.checklist.names,
+        judges=[f"{member.provider}/{member.model}" for member in judge.members] if judge else [],
         requirements=terms.requirements.limits(),
         warnings=terms.warnings.limits(),
         properties=list(terms.properties.enabled()),

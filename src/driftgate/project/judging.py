@@ -1,4 +1,4 @@
-"""Which checks each case gets, and the files and functions that those checks need."""
+"""Which checks each case gets, and the files, functions and judge that those checks need."""
 
 from pathlib import Path
 from typing import Any
@@ -6,60 +6,94 @@ from typing import Any
 from driftgate.contracts.cases import Case
 from driftgate.contracts.contract import Contract
 from driftgate.contracts.datasets import Dataset
-from driftgate.contracts.settings import Reader
-from driftgate.errors import DriftgateError, InvalidInput
-from driftgate.evaluators.base import Check, UserFunction
+from driftgate.contracts.judges import read_judge
+from driftgate.contracts.settings import Block, Reader
+from driftgate.errors import DriftgateError, InvalidInput, suggest
+from driftgate.evaluators.base import Check, Grade, Subject, UserFunction
 from driftgate.evaluators.registry import Listed, read_evaluators
 from driftgate.files.documents import Document
 from driftgate.files.json_text import encode, plain
 from driftgate.files.text import read_text
+from driftgate.project.judges import Bench
+
+
+def _no_expected(subject: Subject) -> Grade:
+    return Grade(True, "this turn has no `expected`", skipped=True)
 
 
 class Checklist:
     """Reading it starts no user code; `load_code` does."""
 
-    def __init__(self, contract: Contract, dataset: Dataset | None, folders: list[Path], reader: Reader) -> None:
+    def __init__(self, contract: Contract, dataset: Dataset | None, judge: Block | None, folders: list[Path], reader: Reader) -> None:
+        self.judge = Bench(None)
         self._folders = folders
-        self._listed: list[Listed] = []
         self._checks: dict[int, Check] = {}
         self._shared: list[Listed] = []
-        # By the encoded `evaluators` of a case.
+        # By the encoded `evaluators` of a case or a turn.
         self._own: dict[bytes, list[Listed]] = {}
         if contract.terms.decision:
             return
         problems_before = len(reader.problems)
-        shared = self._shared = read_evaluators(contract.terms.evaluators, reader) if contract.terms.evaluators else []
-        self._listed += shared
+        self.judge = Bench(read_judge(judge, reader) if judge else None)
+        if contract.terms.evaluators:
+            self._shared = read_evaluators(contract.terms.evaluators, reader)
         if dataset:
-            self._assign(
-                dataset, shared, reader, complete=len(reader.problems) == problems_before and not contract.unread
-            )
+            self._assign(dataset, reader, complete=len(reader.problems) == problems_before and not contract.unread)
         self._bind(reader, code=False)
+        self._check_judge(judge, reader)
+        for block in ("requirements", "warnings") if dataset and not reader.problems else ():
+            for name in getattr(contract.terms, block).per_evaluator.keys() - self.names:
+                reader.refuse(contract.root, f"no such evaluator; {suggest(name, self.names)}", f"{block}.per_evaluator.{name}")
+
+    @property
+    def _listed(self) -> list[Listed]:
+        return self._shared + [listed for own in self._own.values() for listed in own]
 
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(listed.name for listed in self._listed))
 
-    def _assign(self, dataset: Dataset, shared: list[Listed], reader: Reader, *, complete: bool) -> None:
-        known, unused = self._own, 0
+    @property
+    def judge_uses(self) -> set[str]:
+        return {listed.settings.judge_use for listed in self._listed} - {"never"} if self.judge.settings else set()
+
+    def _check_judge(self, block: Block | None, reader: Reader) -> None:
+        settings = self.judge.settings
+        if (block is None or settings) and not (settings and settings.is_chat):
+            needed = "a chat model as judge" if settings else "a judge; give the contract or the project `judge: {provider: ..., model: ...}`"
+            for listed in self._listed:
+                if listed.settings.judge_use == "chat":
+                    reader.refuse(listed.block, f"needs {needed}")
+
+    def _assign(self, dataset: Dataset, reader: Reader, *, complete: bool) -> None:
+        unused = 0
         for case in dataset.cases:
-            problems_before, checks = len(reader.problems), shared
-            if case.evaluators is not None:
-                if (key := encode(case.evaluators)) not in known or not known[key]:
-                    known[key] = read_evaluators(dataset.place_of(case).inner(case.evaluators, "evaluators"), reader)
-                    self._listed += known[key]
-                checks = shared + known[key]
-            if not checks and complete and len(reader.problems) == problems_before:
-                reader.refuse(dataset.place_of(case), "nothing checks this case; give it or the contract `evaluators`")
-            needing = next((listed for listed in checks if listed.settings.needs_expected), None)
-            if needing and case.expected is None:
-                reader.refuse(
-                    dataset.place_of(case), f"missing; '{needing.name}' compares the answer with it", "expected"
-                )
-            elif not needing and case.expected is not None:
-                unused += not any(listed.settings.runs_code for listed in checks)
+            problems_before, place = len(reader.problems), dataset.place_of(case)
+            common = self._shared + self._read_own(case.evaluators, place, reader)
+            applying = []
+            for index, turn in enumerate(case.turns or ()):
+                own = self._read_own(turn.evaluators, place.inner(None, "turns", index), reader)
+                self._require_expected(own, turn.expected, place.inner(None, "turns", index), reader)
+                applying += [listed for listed in common + own if turn.expected is not None or not listed.settings.needs_expected]
+            if not case.turns:
+                self._require_expected(applying := common, case.expected, place, reader)
+            if not applying and complete and len(reader.problems) == problems_before:
+                reader.refuse(place, "nothing checks this case; give it or the contract `evaluators`")
+            unused += case.expected is not None and not any(listed.settings.reads_expected for listed in applying)
         if unused:
             reader.notices.append(f"No evaluator looks at the `expected` of {unused} of the cases. `equals` would.")
+
+    def _read_own(self, written: Any, place: Block, reader: Reader) -> list[Listed]:
+        if written is None:
+            return []
+        if not self._own.get(key := encode(written)):
+            self._own[key] = read_evaluators(place.inner(written, "evaluators"), reader)
+        return self._own[key]
+
+    @staticmethod
+    def _require_expected(checks: list[Listed], expected: Any, place: Block, reader: Reader) -> None:
+        if expected is None and (needing := next((listed for listed in checks if listed.settings.needs_expected), None)):
+            reader.refuse(place, f"missing; '{needing.name}' compares the answer with it", "expected")
 
     def _bind(self, reader: Reader, *, code: bool) -> None:
         for listed in self._listed:
@@ -74,9 +108,12 @@ class Checklist:
         self._bind(reader, code=True)
         reader.finish()
 
-    def checks_for(self, case: Case) -> list[tuple[str, Check]]:
-        own = [] if case.evaluators is None else self._own[encode(case.evaluators)]
-        return [(listed.name, self._checks[id(listed)]) for listed in self._shared + own]
+    def checks_for(self, case: Case, turn_evaluators: Any = None) -> list[tuple[str, Check]]:
+        own = [listed for written in (case.evaluators, turn_evaluators) if written is not None for listed in self._own[encode(written)]]
+        return [
+            (listed.name, _no_expected if case.expected is None and listed.settings.needs_expected else self._checks[id(listed)])
+            for listed in self._shared + own
+        ]
 
     def document(self, path: str) -> Any:
         document = Document.parse(read_text(self._folders[0] / path))

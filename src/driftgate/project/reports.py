@@ -16,6 +16,8 @@ from driftgate.files.text import read_bytes, read_text
 from driftgate.project.config import root_for
 from driftgate.project.state import State
 from driftgate.runs import diff as diffing
+from driftgate.runs.agreement import Agreement
+from driftgate.runs.side_by_side import SideBySide
 from driftgate.runs.checks import worst_status
 from driftgate.runs.diff_record import Diff
 from driftgate.runs.gating import regate, require_same_question
@@ -35,11 +37,13 @@ class Header(msgspec.Struct):
     diff_version: str | None = None
     check_version: str | None = None
     replay_version: str | None = None
+    compare_version: str | None = None
+    agreement_version: str | None = None
     runs: list[msgspec.Raw] | None = None
 
 
-def find_report(reference: str) -> Path:
-    return State(root_for(Path())).find(reference)
+def find_report(reference: str, root: Path | None = None) -> Path:
+    return State(root or root_for(Path())).find(reference)
 
 
 def load_contract(source: ContractSource) -> Contract:
@@ -111,15 +115,15 @@ def load_report(path: Path, contract: ContractSource | None = None) -> Verdicted
 
 
 def _summary_document(data: bytes, header: Header) -> Verdicted:
-    document: Diff | Replay | ProjectRun
-    if header.diff_version:
-        document = msgspec.json.decode(data, type=Diff)
+    document: Diff | Agreement | Replay | ProjectRun | SideBySide
+    if header.diff_version or header.agreement_version:
+        document = msgspec.json.decode(data, type=Diff if header.diff_version else Agreement)
         status: Any = worst_status(document.checks)
     elif header.replay_version:
         document = msgspec.json.decode(data, type=Replay)
         status = document.verdict()
     elif header.runs is not None:
-        document = msgspec.json.decode(data, type=ProjectRun)
+        document = msgspec.json.decode(data, type=SideBySide if header.compare_version else ProjectRun)
         document.runs = [verified(run)[0] for run in document.runs]
         status = document.verdict()
     else:

@@ -1,67 +1,80 @@
 """`run`: every contract of a project, and one verdict for all of them."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
 
 from driftgate.contracts.contract import read_contract
+from driftgate.contracts.regtrace.golden_sets import GENERATOR
 from driftgate.contracts.settings import Reader
 from driftgate.engine.watcher import Watcher
 from driftgate.errors import DriftgateError, suggest
 from driftgate.files.atomic import check_output
-from driftgate.project.config import Project, load_project, root_for
+from driftgate.project.config import Project, load_project, project_around
 from driftgate.project.job import Job, load_job
 from driftgate.project.session import Options, Session
 from driftgate.project.testing import no_such_tags, run_test
 from driftgate.redaction import Redactor
 from driftgate.runs.project_record import ContractError, ProjectRun
-from driftgate.runs.record import stamp
+from driftgate.runs.record import RunRecord, stamp
 
 
 def select_contracts(reference: str | None, start: Path = Path()) -> Project:
-    """The whole project, or the one contract that a path or a name refers to."""
+    """The whole project, or the one contract that a path, a name or a golden set's alias refers to."""
     if reference is None:
         return load_project(start)
-    if (path := Path(reference)).is_file():
-        return Project(root_for(path.parent), [path])
-    if path.suffix.lower() in (".yaml", ".yml", ".json"):
-        raise DriftgateError(f"{reference}: there is no such file")
+    if (path := Path(reference)).is_file() and start == Path():
+        return msgspec.structs.replace(project_around(path.parent), contracts=[path])
     project = load_project(start)
-    names = {read_contract(contract, Reader()).name: contract for contract in project.contracts}
-    if reference not in names:
-        raise DriftgateError(
-            f"'{reference}' is neither a file nor a contract of this project; {suggest(reference, names)}"
-        )
-    return Project(project.root, [names[reference]])
+    entries = project.regtrace.config.golden_sets if project.regtrace else []
+    known = {entry.alias: project.root / entry.path for entry in entries if entry.alias and entry.enabled}
+    known |= {reference: contract for contract in (path, project.root / path) if contract.is_file()}
+    if reference not in known:
+        known |= {read_contract(contract, Reader(), project.regtrace).name: contract for contract in project.contracts}
+    if reference not in known:
+        raise DriftgateError(f"'{reference}' is neither a file nor a contract of this project; {suggest(reference, known)}")
+    return msgspec.structs.replace(project, contracts=[known[reference]])
 
 
 async def run_project(project: Project, options: Options, watcher: Watcher, output: Path | None = None) -> ProjectRun:
-    jobs, errors = _load_all(project)
+    jobs, errors = load_jobs(project, generate=options.generate)
     if output:
         check_output(output, [*project.contracts, *(file for job in jobs for file in job.files)])
-    tagged = [job for job in jobs if job.cases_tagged(options.tags)]
+    tagged = {str(job.contract.path): _held_strictly(job) for job in jobs if job.cases_tagged(options.tags)}
     if not tagged and not errors:
         raise no_such_tags(options.tags, {tag for job in jobs for case in job.dataset.cases for tag in case.tags})
-    sessions, runs = [Session(_held_strictly(job), options, watcher) for job in tagged], []
-    for session in sessions:
-        try:
-            runs.append(await run_test(session))
-        except DriftgateError as error:
-            errors.append(ContractError(str(session.job.contract.path), Redactor().text(str(error))))
-    # Only now: resuming after a stop in a later contract must not pay for the earlier ones again.
-    for session in sessions if not errors else ():
-        session.journal.discard()
-    outcome = ProjectRun(runs=runs, errors=errors)
+    runs, stopped = await run_each({} if errors and options.bail else tagged, options, watcher)
+    outcome = ProjectRun(runs=runs, errors=errors + stopped)
+    if not_run := len(tagged) - len(runs) - len(stopped):
+        outcome.notices.append(f"--bail left {not_run} of the contracts unrun.")
     outcome.conclude(outcome.verdict())
     return stamp(outcome)
 
 
-def _load_all(project: Project) -> tuple[list[Job], list[ContractError]]:
+async def run_each(jobs: Mapping[str, Job], options: Options, watcher: Watcher) -> tuple[list[RunRecord], list[ContractError]]:
+    """One after another, on one budget. An error in one is kept under its key, and the others still run."""
+    runs, errors, sessions, budget = [], [], [], options.budget()
+    for key, job in jobs.items():
+        sessions.append(session := Session(job, options, watcher, budget=budget))
+        try:
+            runs.append(await run_test(session))
+        except DriftgateError as error:
+            errors.append(ContractError(key, Redactor().text(str(error))))
+        if options.bail and (errors or not runs[-1].passed):
+            break
+    # Only now: resuming after a stop in a later job must not pay for the earlier ones again.
+    for session in sessions if not errors else ():
+        session.journal.discard()
+    return runs, errors
+
+
+def load_jobs(project: Project, *, generate: bool) -> tuple[list[Job], list[ContractError]]:
     jobs: dict[str, Job] = {}
     errors = []
     for path in project.contracts:
         try:
-            job = load_job(path, root=project.root)
+            job = load_job(path, project=project, backend=GENERATOR if generate else None)
             if (first := jobs.setdefault(job.contract.name, job)) is not job:
                 raise DriftgateError(f"{path}: {first.contract.path} is named '{job.contract.name}' too; rename one")
         except DriftgateError as error:

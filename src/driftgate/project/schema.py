@@ -49,8 +49,10 @@ def contract_schema() -> Schema:
     terms["properties"] |= {"cases": {"type": "array", "items": _ref("Case")}, "schema_version": {"enum": ["0.1", 0.1]}}
     terms["properties"]["backends"]["additionalProperties"] = _ref("Backend")
     definitions["Decision"]["properties"]["levels"] = {"type": "array", "minItems": 2}
+    terms["properties"]["judge"] = {"type": "object", "required": ["provider", "model"]}
+    definitions["Turn"]["properties"]["evaluators"] = _ref("Evaluators")
     del definitions["Case"]["properties"]["soft_label"]
-    definitions["Case"]["required"] = ["input"]
+    definitions["Case"] |= {"required": [], "anyOf": [{"required": ["input"]}, {"required": ["turns"]}]}
     definitions["Case"]["properties"] |= {"id": {"type": ["string", "integer"]}, "evaluators": _ref("Evaluators")}
     definitions["Case"]["properties"] |= {"context": {}, "tags": {"type": ["array", "string"]}}
     title = {"title": "Driftgate contract", "description": "What must stay true of one AI feature."}

@@ -12,6 +12,7 @@ from msgspec import Meta
 from driftgate.backends.base import Backend
 from driftgate.contracts.answers import AnswerCheck, Request
 from driftgate.contracts.contract import MAX_CONCURRENCY, MAX_REPEATS, EvaluationSettings
+from driftgate.engine.budget import Budget
 from driftgate.engine.engine import Engine
 from driftgate.engine.journal import Journal
 from driftgate.engine.memory import Memory
@@ -37,6 +38,13 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     properties: tuple[str, ...] = ()
     minimize: bool | None = None
+    max_cost: Annotated[float, Meta(ge=0)] | None = None
+    trigger: Literal["cli", "ci", "watch"] = "cli"
+    generate: bool = False
+    bail: bool = False
+
+    def budget(self) -> Budget | None:
+        return None if self.max_cost is None else Budget(self.max_cost)
 
     def __post_init__(self) -> None:
         if self.mode == "test" and (self.properties or self.seed is not None or self.minimize is not None):
@@ -48,7 +56,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 class Session:
-    def __init__(self, job: Job, options: Options, watcher: Watcher, *, stores: bool = True) -> None:
+    def __init__(self, job: Job, options: Options, watcher: Watcher, *, stores: bool = True, budget: Budget | None = None) -> None:
+        self._budget = budget or options.budget()
         self._stores = stores
         self.job = job
         self.options = options
@@ -79,6 +88,10 @@ class Session:
                 )
             job.checklist.load_code()
             engine = await self.open(job.backend, self.answer_check, cache=self.options.cache)
+            if uses := job.checklist.judge_uses:
+                # Regtrace's config always names a judge, and its tone does without one that has no key.
+                required = "chat" in uses or job.contract.origin is None
+                self.notices += await job.checklist.judge.open(self._open_judge, required=required)
             if self.options.healthcheck:
                 self.health = await engine.health()
                 if self.health.status == "unhealthy":
@@ -100,7 +113,12 @@ class Session:
         """An engine for the backend under test or for one that helps, until the session ends."""
         await backend.open()
         self._stack.push_async_callback(backend.close)
-        return Engine(backend, check, self.evaluation.max_concurrency, self._memory(backend, cache), self.watcher)
+        engine = Engine(backend, check, self.evaluation.max_concurrency, self._memory(backend, cache), self.watcher)
+        engine.budget = None if backend.free else self._budget
+        return engine
+
+    async def _open_judge(self, backend: Backend[Any], cache: bool) -> Engine:
+        return await self.open(backend, lambda _, output: output, cache=cache)
 
     def _memory(self, backend: Backend[Any], wants_cache: bool) -> Memory | None:
         if backend.free or not self.can_store:

@@ -20,7 +20,7 @@ from driftgate.runs.record import (
 from driftgate.runs.results import CaseResult
 
 
-async def run_test(session: Session) -> RunRecord:
+async def run_test(session: Session, *, keep: bool = True) -> RunRecord:
     """The stored record. The session's journal is left for the caller to discard."""
     job, evaluation, started = session.job, session.evaluation, time.perf_counter()
     terms, options = job.contract.terms, session.options
@@ -46,6 +46,7 @@ async def run_test(session: Session) -> RunRecord:
     scoring.redact_examples(properties.pairs if properties else [], redactor)
     commit, branch = git_position(job.contract.folder)
     duration_ms = round((time.perf_counter() - started) * 1000, 1)
+    judges = {name: judge.calls for name, judge in job.checklist.judge.engines.items()}
     record = gate(
         RunRecord(
             run_id=session.run_id,
@@ -54,7 +55,7 @@ async def run_test(session: Session) -> RunRecord:
             dataset=DatasetInfo(str(job.dataset.path) if job.dataset.path else None, job.dataset.digest),
             backend=examiner.backend,
             health=session.health,
-            provenance=Provenance(duration_ms, engine.calls, list(options.tags), commit, branch),
+            provenance=Provenance(duration_ms, engine.calls, list(options.tags), commit, branch, options.trigger, judges),
             evaluation=evaluation,
             requirements=job.requirements,
             warnings=terms.warnings,
@@ -65,7 +66,9 @@ async def run_test(session: Session) -> RunRecord:
     )
     stamp(record)
     record.notices[:0] = session.notices
-    if session.can_store:
+    if options.max_cost is not None and record.metrics.cost_usd is None:
+        record.notices.append("Some calls did not report a `cost_usd`, so --max-cost could not count them exactly.")
+    if keep and session.can_store:
         session.state.save(record)
     return record
 

@@ -44,6 +44,10 @@ def with_interval(estimate: Estimate | None) -> str:
     return f"{estimate.value:.3f} {paint(spread, 'dim')}"
 
 
+def dollars(amount: float | None) -> str:
+    return "unknown" if amount is None else f"${amount:.2f}" if amount >= 1 or not amount else f"${amount:.6f}".rstrip("0")
+
+
 def signed(value: float | None) -> str:
     return figure(value) if value is None or round(value, 3) <= 0 else f"+{value:.3f}"
 

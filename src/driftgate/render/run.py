@@ -1,6 +1,7 @@
 """A run for the terminal: the verdict first, then the figures, then each failure and why."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from driftgate.render import parts
 from driftgate.render.ansi import literal, paint
@@ -19,7 +20,7 @@ def run_lines(record: RunRecord, verbose: bool = False) -> Iterator[str]:
 
 def project_lines(project: ProjectRun, verbose: bool = False) -> Iterator[str]:
     total = len(project.runs) + len(project.errors)
-    if total == 1 and project.runs:
+    if total == 1 and project.runs and not project.notices:
         yield from run_lines(project.runs[0], verbose)
         return
     counts = {"failed": sum(not run.passed for run in project.runs), "could not be evaluated": len(project.errors)}
@@ -30,11 +31,12 @@ def project_lines(project: ProjectRun, verbose: bool = False) -> Iterator[str]:
     for run in project.runs:
         yield ""
         yield from _body(run, verbose)
+    yield from parts.notices_section(project.notices)
     yield from ("", f"{paint(project.status.upper() + ':', project.status)} {summary}")
 
 
 def _body(record: RunRecord, verbose: bool) -> Iterator[str]:
-    yield f"{badge(record.status)}  {paint(literal(record.contract.name), 'bold')}: {_tally(record)}"
+    yield f"{badge(record.status)}  {paint(literal(record.contract.name), 'bold')}: {tally(record)}"
     yield ""
     yield from _figures(record)
     yield from _provenance(record)
@@ -88,10 +90,12 @@ def _cases(record: RunRecord, verbose: bool) -> Iterator[str]:
     if verbose:
         heading, shown = parts.listed("Passed", [case for case in record.results if case.verdict == "passed"], verbose)
         yield from heading
-        yield from (f"  {badge('pass')}  {literal(case.case_id)}: {literal(case.output, 70)}" for case in shown)
+        for case in shown:
+            yield f"  {badge('pass')}  {literal(case.case_id)}: {literal(case.output, 70)}"
+            yield from (detail(found.verdict, f"{found.name}: {found.reason}", None) for found in case.evaluations)
 
 
-def _tally(record: RunRecord) -> str:
+def tally(record: RunRecord) -> str:
     counts, tallies = record.metrics.counts, []
     unlabeled = counts.total - counts.passed - counts.failed - counts.errored
     others = {"failed": counts.failed, "errored": counts.errored, "unlabeled": unlabeled}
@@ -113,7 +117,7 @@ def _figures(record: RunRecord) -> Iterator[str]:
     else:
         yield row("pass rate", with_interval(intervals.get("pass_rate")))
         for name, found_by in metrics.evaluators.items() if len(metrics.evaluators) > 1 else ():
-            if found_by.pass_rate < 1:
+            if found_by.pass_rate is not None and found_by.pass_rate < 1:
                 yield row("", f"{with_interval(intervals[f'{name}.pass_rate'])} for {literal(name)}")
         scored = f"{metrics.counts.succeeded:,} scored of {metrics.counts.total:,}"
         yield row("score", f"{with_interval(intervals.get('score'))}{f', {scored}' if metrics.counts.errored else ''}")
@@ -130,8 +134,10 @@ def _figures(record: RunRecord) -> Iterator[str]:
     if (latency := metrics.latency).n:
         times = {"p50": latency.p50_ms, "p95": latency.p95_ms, "max": latency.max_ms}
         yield row("latency", "   ".join(f"{name} {figure(value, 1)} ms" for name, value in times.items()))
-    if metrics.usage:
-        yield row("usage", "   ".join(f"{literal(name)} {amount:,.10g}" for name, amount in metrics.usage.items()))
+    for title, usage in (("usage", metrics.usage), ("judge usage", metrics.judge_usage)):
+        amounts = [f"{literal(name)} {amount:,.10g}" for name, amount in usage.items() if amount and name != "cost_usd"]
+        if usage:
+            yield row(title, "   ".join([*amounts, f"cost {parts.dollars(usage.get('cost_usd'))}"]))
 
 
 def _provenance(record: RunRecord) -> Iterator[str]:
@@ -147,6 +153,8 @@ def _provenance(record: RunRecord) -> Iterator[str]:
             "retries": calls.retries,
         }
         yield row("calls", ", ".join(f"{count:,} {what}" for what, count in sources.items() if count))
+    for name, made in record.provenance.judges.items():
+        yield row("judge", f"{literal(name)}: {made.asked:,} asked, {made.cached + made.resumed:,} from the cache")
     tags = f" (only cases tagged {', '.join(record.provenance.tags)})" if record.provenance.tags else ""
     if files := ", ".join(filter(None, (record.contract.path, record.dataset.path))):
         yield row("files", literal(files + tags))
@@ -158,21 +166,27 @@ def _failure(case: CaseResult, width: int | None) -> Iterator[str]:
     passes = sum(trial.verdict == "passed" for trial in case.repeats)
     repeats = f" (passed {passes} of {len(case.repeats)} repeats)" if case.repeats else ""
     yield f"  {badge('error' if case.error else 'fail')}  {paint(literal(case.case_id, width), 'bold')}{repeats}"
-    yield detail("input", case.input, width)
-    if case.expected is not None:
-        yield detail("expected", case.expected, width)
-    if case.output is not None:
-        yield detail("actual", case.output, width)
-    for evaluation in case.evaluations:
-        if evaluation.verdict != "passed":
-            yield detail("why", f"{evaluation.name}: {evaluation.reason}", width and 2 * width)
-    if case.error and not case.evaluations:
-        yield detail("why", str(case.error), width and 2 * width)
-    elif result := case.result:
-        odds = result.probabilities
-        chosen = (
-            f"{result.selected} got {odds[result.selected]:.3f} and {case.expected} {odds[case.expected]:.3f}"
-            if odds
-            else None
-        )
-        yield detail("why", chosen or "another label was chosen", width)
+    for number, turn in enumerate(case.turns, 1):
+        yield detail(f"user {number}", turn.user, width)
+        yield from _answer(turn.expected, turn.output, width)
+    if not case.turns:
+        yield detail("input", case.input, width)
+        yield from _answer(case.expected, case.output, width)
+    yield from (detail("why", reason, width and 2 * width) for reason in reasons(case))
+
+
+def _answer(expected: Any, output: Any, width: int | None) -> Iterator[str]:
+    yield from (detail(title, value, width) for title, value in (("expected", expected), ("actual", output)) if value is not None)
+
+
+def reasons(case: CaseResult) -> Iterator[str]:
+    """Why a case did not pass."""
+    for found in case.evaluations:
+        if found.verdict in ("failed", "errored"):
+            yield f"turn {found.turn}, " * bool(found.turn) + f"{found.name}: {found.reason}"
+    if case.error and not any(found.verdict == "errored" for found in case.evaluations):
+        yield str(case.error)
+    elif case.result and (odds := case.result.probabilities):
+        yield f"{case.output} got {odds[case.output]:.3f} and {case.expected} {odds[case.expected]:.3f}"
+    elif case.result:
+        yield "another label was chosen"

@@ -19,6 +19,7 @@ def validation_lines(valid: Validation) -> Iterator[str]:
         "backends": ", ".join(f"{name}={provider}" for name, provider in valid.backends.items()),
         "cases": f"{valid.dataset}: {counted}" if valid.dataset else counted,
         "evaluators": ", ".join(valid.evaluators),
+        "judge": ", ".join(valid.judges),
         "requirements": ", ".join(f"{gate} {limit:g}" for gate, limit in valid.requirements.items()) or "the defaults",
         "warnings": ", ".join(f"{gate} {limit:g}" for gate, limit in valid.warnings.items()),
         "properties": ", ".join(valid.properties),

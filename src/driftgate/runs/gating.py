@@ -21,6 +21,7 @@ def gate(record: RunRecord, measured: Measurement | None = None) -> RunRecord:
     """A copy of the record with everything that follows from its answers worked out afresh."""
     results = record.results
     measured = measured or Measurement(results, record.question)
+    measured.add("duration_ms", record.provenance.duration_ms)
     n_labeled = len([case for case in results if case.expected is not None])
     gated = msgspec.structs.replace(
         record,
@@ -85,6 +86,8 @@ def _checks(record: RunRecord, measured: Measurement, gates: Gates, level: Level
         yield from measured.of_label(label).check(
             {gate: limit for some in limits for gate, limit in some.items()}, level
         )
+    for name, own in gates.per_evaluator.items():
+        yield from measured.of_evaluator(name).check(own.limits(), level)
     if segments := gates.per_segment:
         for key in segments.by:
             groups = partition(((case.metadata, case) for case in record.results), key)
@@ -127,6 +130,9 @@ def _notices(record: RunRecord) -> Iterator[str]:
         yield f"With errors counted as wrong, accuracy is {metrics.pass_rate:.3f}."
     if metrics.counts.errored and record.requirements.max_error_rate is None:
         yield "Any error fails a run unless requirements.max_error_rate allows some."
+    for name, found in metrics.evaluators.items():
+        if found.n_skipped:
+            yield f"{name} did not apply to {found.n_skipped:,} of {found.n:,} answers, and was skipped for those."
     if metrics.counts.unstable:
         yield f"{metrics.counts.unstable} of the cases got different verdicts on different repeats."
     floor = metrics.calibration and metrics.calibration.noise_floor

@@ -18,10 +18,13 @@ from driftgate.contracts.decisions import Action, Policy
 from driftgate.evaluators.base import Evaluation
 from driftgate.runs import decision_metrics as decisions
 from driftgate.runs.checks import Figures
+from driftgate.runs.costs import Totals, total_usage
 from driftgate.runs.results import CaseResult, Trial
 from driftgate.stats.intervals import Estimate, of_mean, of_percentile
 from driftgate.stats.resampling import bootstrap
 from driftgate.stats.summaries import mean, percentile, ratio
+
+_LOW_CONFIDENCE = 0.5
 
 
 class Counts(msgspec.Struct):
@@ -52,8 +55,9 @@ class Latency(msgspec.Struct):
 class EvaluatorMetrics(msgspec.Struct):
     n: int
     n_scored: int
-    pass_rate: float
+    pass_rate: float | None
     score: float | None
+    n_skipped: int = 0
 
 
 class RouteMetrics(msgspec.Struct):
@@ -78,7 +82,10 @@ class Metrics(msgspec.Struct, kw_only=True):
     score: float | None = None
     evaluators: dict[str, EvaluatorMetrics] = {}
     routes: list[RouteMetrics] = []
-    usage: dict[str, float] = {}
+    usage: Totals = {}
+    judge_usage: Totals = {}
+    # Of the backend and the judges together; None if any call's cost is not known.
+    cost_usd: float | None = None
 
 
 class Question(msgspec.Struct, frozen=True):
@@ -88,6 +95,8 @@ class Question(msgspec.Struct, frozen=True):
     is_ordinal: bool
     settings: EvaluationSettings
     policy: Policy | None = None
+    # The answers cost nothing: they are recorded or made up.
+    is_free: bool = False
 
 
 class Measurement(Figures):
@@ -101,12 +110,13 @@ class Measurement(Figures):
         # The case of each trial.
         cases = results if self._repeats == 1 else [case for case in results for _ in case.repeats]
         self.metrics = Metrics(
-            counts=self._counts(results, trials), latency=self._latency(trials), usage=_usage(trials)
+            counts=self._counts(results, trials), latency=self._latency(trials)
         )
         judged = [
             t.verdict for case, t in zip(cases, trials, strict=True) if case.expected is not None or not question.labels
         ]
         self.metrics.pass_rate = self._rate("pass_rate", ratio(judged.count("passed"), len(judged)), len(judged))
+        self._measure_cost(trials)
         if question.labels:
             self._measure_decisions(cases, trials)
         else:
@@ -154,15 +164,35 @@ class Measurement(Figures):
         self.metrics.score = self._rate("score", score, len(scored))
         by_name: defaultdict[str, list[Evaluation]] = defaultdict(list)
         judged: defaultdict[str, set[str]] = defaultdict(set)
+        unsure = 0
         for case, trial in answers:
             for evaluation in trial.evaluations:
                 by_name[evaluation.name].append(evaluation)
                 judged[evaluation.name].add(case.case_id)
+            unsure += any(e.confidence is not None and e.confidence < _LOW_CONFIDENCE for e in trial.evaluations)
+        self.add("low_confidence_rate", ratio(unsure, len(answers)))
         for name, evaluations in by_name.items():
             scores = [evaluation.score for evaluation in evaluations if evaluation.score is not None]
-            rate = sum(evaluation.verdict == "passed" for evaluation in evaluations) / len(evaluations)
+            verdicts = Counter([evaluation.verdict for evaluation in evaluations])
+            rate = ratio(verdicts["passed"], len(evaluations) - verdicts["skipped"])
             self.add_rate(f"{name}.pass_rate", rate, len(judged[name]))
-            self.metrics.evaluators[name] = EvaluatorMetrics(len(evaluations), len(scores), rate, mean(scores))
+            self.metrics.evaluators[name] = EvaluatorMetrics(len(evaluations), len(scores), rate, mean(scores), verdicts["skipped"])
+
+    def of_evaluator(self, name: str) -> Figures:
+        figures = Figures(f"evaluator[{name}].", on_bound=self.on_bound)
+        if (found := self.metrics.evaluators.get(name)) and (estimate := self.intervals.get(f"{name}.pass_rate")):
+            figures.add_rate("pass_rate", found.pass_rate, estimate.n)
+            figures.add_rate("score", found.score, estimate.n)
+        return figures
+
+    def _measure_cost(self, trials: Sequence[Trial]) -> None:
+        answers = [trial.usage for trial in trials if trial.usage]
+        rulings = [] if self._question.labels else [e.usage for t in trials for e in t.evaluations if e.usage]
+        self.metrics.usage, self.metrics.judge_usage = total_usage(answers), total_usage(rulings)
+        costs = [usage.get("cost_usd") for usage in answers + rulings]
+        silent = not self._question.is_free and any(not t.usage and (t.result or t.latency_ms is not None) for t in trials)
+        known = not silent and all(type(cost) in (int, float) for cost in costs)
+        self.metrics.cost_usd = self.add("cost_usd", math.fsum(filter(None, costs)) if known else None)
 
     def _measure_decisions(self, cases: Sequence[CaseResult], trials: Sequence[Trial]) -> None:
         answers = _Answers(cases, trials)
@@ -250,12 +280,3 @@ class _Answers:
                 (self.right if result.selected == expected else self.wrong).append(odds[result.selected])
                 self.brier.append(decisions.brier_score(odds, case.soft_label or expected))
                 self.nll.append(decisions.log_loss(odds, case.soft_label or expected))
-
-
-def _usage(trials: Sequence[Trial]) -> dict[str, float]:
-    totals: dict[str, float] = {}
-    for usage in [trial.usage for trial in trials if trial.usage]:
-        for key, amount in usage.items():
-            if type(amount) in (int, float):
-                totals[key] = totals.get(key, 0) + amount
-    return totals

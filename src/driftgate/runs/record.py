@@ -34,6 +34,8 @@ class ContractInfo(msgspec.Struct):
     path: str | None
     # Of the contract's evaluators; stored verdicts say nothing about other ones.
     evaluators_hash: str | None = None
+    # A golden set's.
+    version: str | None = None
 
     @classmethod
     def of(cls, contract: Contract) -> "ContractInfo":
@@ -41,7 +43,7 @@ class ContractInfo(msgspec.Struct):
         labels = terms.decision.all_labels if terms.decision else []
         path = str(contract.path) if contract.path else None
         return cls(
-            contract.name, terms.kind, labels, terms.schema_version, contract.digest, path, contract.evaluators_digest
+            contract.name, terms.kind, labels, terms.schema_version, contract.digest, path, contract.evaluators_digest, contract.origin and contract.origin.version
         )
 
 
@@ -81,6 +83,9 @@ class Provenance(msgspec.Struct):
     tags: list[str] = []
     commit: str | None = None
     branch: str | None = None
+    trigger: Literal["cli", "ci", "watch"] = "cli"
+    # By the name of each judge that was set up.
+    judges: dict[str, Calls] = {}
 
 
 class Failure(msgspec.Struct, gc=False):
@@ -151,7 +156,8 @@ class RunRecord(Verdicted, kw_only=True):
 
     @property
     def question(self) -> Question:
-        return Question(self.contract.labels, self.contract.type == "score", self.evaluation, self.policy)
+        is_free = self.backend.provider in ("recorded", "mock")
+        return Question(self.contract.labels, self.contract.type == "score", self.evaluation, self.policy, is_free)
 
     def __repr__(self) -> str:
         failed = "".join(f"; {check.message}" for check in self.checks if check.status == "fail")

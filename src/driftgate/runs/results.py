@@ -27,6 +27,16 @@ class DecisionResult(msgspec.Struct, gc=False):
     metadata: dict[str, Any]
 
 
+class TurnResult(msgspec.Struct, omit_defaults=True, gc=False):
+    """Its evaluations are among its case's, marked with its number."""
+
+    user: str
+    expected: Any
+    output: Any
+    context: list[Any] | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+
+
 class Trial(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """One answer to a case. For a decision, `output` is the selected label and the rest is in `result`."""
 
@@ -44,6 +54,7 @@ class Trial(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     attempts: int = 1
     model_version: str | None = None
     answer_metadata: dict[str, Any] | None = None
+    turns: Sequence[TurnResult] = ()
 
 
 class CaseResult(Trial, omit_defaults=True, gc=False):
@@ -90,7 +101,8 @@ def decision_verdict(result: DecisionResult | None, expected: str | None) -> Ver
 
 
 def text_outcome(evaluations: Sequence[Evaluation]) -> tuple[Verdict, float | None]:
-    """A case passes when all of its evaluators do. Its score is their mean."""
+    """A case passes when all of its evaluators that apply do, and at least one must. Its score is their mean."""
+    evaluations = [evaluation for evaluation in evaluations if evaluation.verdict != "skipped"]
     scores = [evaluation.score for evaluation in evaluations if evaluation.score is not None]
     if not scores or len(scores) < len(evaluations):
         return "errored", None

@@ -11,9 +11,10 @@ from driftgate.contracts.distributions import select
 from driftgate.evaluators.base import Check, Subject
 from driftgate.evaluators.registry import evaluate
 from driftgate.redaction import Redactor, hide_named
+from driftgate.runs.costs import total_usage
 from driftgate.runs.pairs import Example
 from driftgate.runs.record import BackendInfo, ContractInfo
-from driftgate.runs.results import CaseResult, DecisionResult, Trial, decision_verdict, text_outcome, worst
+from driftgate.runs.results import CaseResult, DecisionResult, Trial, TurnResult, decision_verdict, text_outcome, worst
 
 _BATCH = 500
 _FREE_TEXT = ("output", "context", "tool_calls", "answer_metadata", "usage")
@@ -52,6 +53,7 @@ def _begin(case: Case, reply: Reply) -> CaseResult:
         result=None,
         error=reply.error,
         attempts=reply.attempts,
+        usage=reply.usage,
     )
 
 
@@ -68,21 +70,41 @@ def score_decision(request: Request, reply: Reply, contract: ContractInfo, backe
     return scored
 
 
-async def score_text(case: Case, reply: Reply, checks: Sequence[tuple[str, Check]], *, timed: bool) -> CaseResult:
-    scored = _begin(case, reply)
+async def score_text(request: Request, reply: Reply, checks: Sequence[tuple[str, Check]], *, timed: bool) -> CaseResult:
+    scored = _begin(case := request.case, reply)
     scored.evaluations = []
     # Checks never run on an error: "must not contain" would pass on no answer at all.
     if answer := reply.answer:
         context = case.context if answer.context is None else answer.context
-        scored.evaluations = await evaluate(checks, Subject(case, answer.output, context, answer.tool_calls))
-        scored.verdict, scored.score = text_outcome(scored.evaluations)
-        if scored.verdict == "errored":
-            broken = next(evaluation for evaluation in scored.evaluations if evaluation.verdict == "errored")
-            scored.error = CallError("evaluator_error", f"{broken.name}: {broken.reason}")
+        subject = Subject(case, answer.output, context, answer.tool_calls, request.history or None)
+        scored.evaluations = await evaluate(checks, subject)
+        _conclude(scored)
         scored.output, scored.context, scored.tool_calls = answer.output, answer.context, answer.tool_calls
         scored.usage, scored.latency_ms = answer.usage, reply.latency_ms if timed else None
         scored.model_version, scored.answer_metadata = answer.model_version, answer.metadata
     return scored
+
+
+def _conclude(scored: CaseResult) -> None:
+    scored.verdict, scored.score = text_outcome(scored.evaluations)
+    if scored.verdict == "errored":
+        broken = next((f"{e.name}: {e.reason}" for e in scored.evaluations if e.verdict == "errored"), None)
+        scored.error = CallError("evaluator_error", broken or "no check applies to this answer")
+
+
+def merge_turns(case: Case, turns: list[CaseResult]) -> CaseResult:
+    """One result for a conversation. Its output is its last answer, and its latency that of its slowest."""
+    last, usages = turns[-1], [turn.usage for turn in turns if turn.usage]
+    merged = msgspec.structs.replace(last, input=case.input, expected=case.expected, error=None)
+    merged.turns = [TurnResult(t.input, t.expected, t.output, t.context, t.tool_calls) for t in turns]
+    merged.evaluations = [msgspec.structs.replace(e, turn=number) for number, t in enumerate(turns, 1) for e in t.evaluations]
+    merged.usage = total_usage(usages) or None
+    merged.latency_ms = max((turn.latency_ms for turn in turns if turn.latency_ms is not None), default=None)
+    if last.error and last.output is None:
+        merged.error = CallError(last.error.kind, f"turn {len(turns)}: {last.error.message}")
+    else:
+        _conclude(merged)
+    return merged
 
 
 def as_trial(result: CaseResult) -> Trial:
@@ -148,6 +170,7 @@ def _redact_trial(trial: Trial, redactor: Redactor) -> None:
     else:
         for name in _FREE_TEXT:
             setattr(trial, name, redactor.value(getattr(trial, name)))
+    trial.turns = [TurnResult(*redactor.value(msgspec.structs.astuple(turn))) for turn in trial.turns] or ()
     for evaluation in trial.evaluations:
         evaluation.reason = redactor.text(evaluation.reason)
     if trial.error:

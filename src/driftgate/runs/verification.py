@@ -21,7 +21,7 @@ from driftgate.runs.results import CaseResult, DecisionResult, Trial, decision_v
 _UNCOMPARED = {"message", "implicit", "n", "interval"}
 # Figures that a report from DecGuard, or from an earlier release, may lack.
 _ADDED = {"passed", "failed", "unstable", "pass_rate", "usage", "confusion", "noise_floor", "routes"}
-_ADDED |= {"label_mix", "label_tv_distance"}
+_ADDED |= {"cost_usd", "judge_usage", "label_mix", "label_tv_distance"}
 
 
 class Inconsistent(ValueError):
@@ -156,7 +156,8 @@ class _Answers:
 
 
 def _verify_text(trial: Trial) -> None:
-    verdict, score = text_outcome(trial.evaluations)
+    # A conversation that broke off has the evaluations of its earlier turns.
+    verdict, score = ("errored", None) if trial.error and trial.turns else text_outcome(trial.evaluations)
     if verdict != trial.verdict or (verdict == "errored") != bool(trial.error) or not _close(score, trial.score):
         raise Inconsistent("its verdict and score do not follow from its evaluations")
 

@@ -17,7 +17,7 @@ from driftgate.errors import DriftgateError
 from driftgate.files.atomic import write_atomically
 from driftgate.files.json_stream import json_chunks
 from driftgate.production.report import CheckReport
-from driftgate.project import replaying, reports
+from driftgate.project import comparing, replaying, reports
 from driftgate.project.checking import check_records
 from driftgate.project.job import BackendChoice, load_job
 from driftgate.project.running import run_project, select_contracts
@@ -29,6 +29,7 @@ from driftgate.render.documents import terminal_lines
 from driftgate.runs.diff_record import Diff
 from driftgate.runs.project_record import ProjectRun
 from driftgate.runs.record import RunRecord, Verdicted
+from driftgate.runs.side_by_side import SideBySide
 from driftgate.runs.replay_record import Replay
 
 T = TypeVar("T")
@@ -44,6 +45,7 @@ class RunOptions(TypedDict, total=False):
     resume: bool
     cache: bool
     healthcheck: bool
+    max_cost: float
 
 
 class FuzzOptions(RunOptions, total=False):
@@ -146,6 +148,11 @@ def diff(
         run if isinstance(run, RunRecord) else reports.find_report(os.fspath(run)) for run in (baseline, candidate)
     )
     return reports.diff_reports(old, new, contract, segment_by)
+
+
+def compare(contract: ContractSource, backends: Sequence[str] = (), *, dataset: DatasetSource | None = None, **options: Unpack[RunOptions]) -> SideBySide:
+    """Run several of a contract's backends, by default all, side by side."""
+    return _wait_for(comparing.compare(comparing.load_rivals(contract, backends, dataset), _options(options), Logged()))
 
 
 def check(contract: ContractSource, dataset: Location, *, baseline: Location | None = None) -> CheckReport:

@@ -1,0 +1,1 @@
+"""Regtrace's config and golden sets, read as contracts. No other package knows their format."""
