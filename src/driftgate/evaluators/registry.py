@@ -18,6 +18,9 @@ EVALUATORS: dict[str, type[Evaluator]] = {
     "json_valid": json_checks.JsonValid,
     "json_schema": json_checks.JsonSchema,
     "json_match": json_checks.JsonMatch,
+    "factuality": factuality.Factuality,
+    "format": format.Format,
+    "tone": tone.Tone,
     "python": python.PythonCheck,
 }
 

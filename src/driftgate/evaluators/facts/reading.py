@@ -1,0 +1,159 @@
+"""Turns text into clauses: the terms in each, and whether it is negated."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import Any, Literal
+
+import msgspec
+import regex
+
+from driftgate.evaluators.facts.language import Language
+from driftgate.evaluators.facts.numbers import in_digits, is_number_word
+from driftgate.evaluators.facts.values import Value, calendar, values_in
+
+_SIGNS = str.maketrans("’‘−–‑⁄٫٬", "''---/.,", "*`\u200b\ufeff")
+_SENTENCE_END = re.compile(r"\n\s*|(?<=[.!?])(?<!\b[A-Z]\.)(?<![ .]\d\.)(?<!\.\w\.) +(?=[^a-z\d])|(?<=[。।؟]) *")
+_AFTER_DIGIT = re.compile(r"(?<=[ .]\d\.) +(?=[A-Z])")
+_ABBREVIATION = re.compile(r"\b(Dr|Mr|Mrs|Ms|St|Mt|Prof|No|vs)\.(?= [A-Z\d])(?<!^No\.)(?<!No\.(?= [A-Z]))")
+_LIST_MARK = re.compile(r"^[ \t]*(?:[-+•#]+|\d{1,2}[.)]) +(?=\D)", re.MULTILINE)
+_CONTRACTION = re.compile(r"\b(?:ca|wo|sha|(\w+?))n't\b", re.IGNORECASE)
+_PAUSES = frozenset(",;()—،、")
+_LEAD = re.compile(r"\W*([^,.!:;—،、。-]{1,20}?) *(?:[,.!:;—،、。]|- |$)")
+
+
+class Term(msgspec.Struct, gc=False):
+    """`link` is the function word just before it. A `flipped` term is denied by itself, as in "without sugar"."""
+
+    key: str
+    text: str
+    kind: Literal["word", "light", "name", "value"]
+    link: str = ""
+    flipped: bool = False
+    value: Value | None = None
+    bound: str | None = None
+
+
+class Clause(msgspec.Struct, gc=False):
+    sentence: str
+    opener: str = ""
+    terms: list[Term] = []
+    keys: dict[str, Term] = {}
+    negated: bool = False
+    hedged: bool = False
+
+
+def sentences(text: str, language: Language) -> list[str]:
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)).translate(_SIGNS)
+    elif "*" in text or "`" in text:
+        text = text.translate(_SIGNS)
+    if "\n" in text:
+        text = _LIST_MARK.sub("", text)
+    parts = _SENTENCE_END.split(_ABBREVIATION.sub(r"\1", text).strip())
+    # In German, "3. Mai" is a date.
+    if language.code != "de":
+        parts = [piece for part in parts for piece in _AFTER_DIGIT.split(part)]
+    return [part for part in parts if part]
+
+
+def stance(sentence: str, language: Language) -> tuple[bool | None, str]:
+    """The yes or no that a sentence opens with, and the rest of it."""
+    lead = _LEAD.match(sentence)
+    if lead and (answer := language.stances.get(lead[1].lower())) is not None:
+        return answer, sentence[lead.end() :].lstrip()
+    return None, sentence
+
+
+@cache
+def _tokenizer(language: Language) -> Any:
+    roles = ("no", "breaks", "either", "function")
+    phrases = [word for role in roles for word in language.listed(role) if " " in word or not language.spaced]
+    listed = "|".join(map(re.escape, sorted(phrases, key=len, reverse=True))) or "(?!)"
+    letter = r"[\p{L}\p{M}\p{N}_--\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー]"
+    ending = r"\b" * language.spaced
+    return regex.compile(
+        rf"(?V1)(?:{listed}){ending}|\p{{Katakana}}[\p{{Katakana}}ー]*|[\p{{Han}}\p{{Hiragana}}]|\p{{Thai}}\p{{M}}*"
+        rf"|{letter}+(?:(?<=\d)\.\d{letter}*)*(?:\+\+|#)?|-free\b|[<>!=]=|[,;()—،、<>≤≥≠+/\-\p{{So}}]"
+    )
+
+
+def _tokens(sentence: str, language: Language) -> Iterator[str | Term]:
+    text = _CONTRACTION.sub(r"\1 not", sentence) if "'t" in sentence.lower() else sentence
+    text = language.courtesy.sub(" ", text)
+    split = _tokenizer(language).findall
+    words = split(text)
+    if not language.spaced or any(is_number_word(word, language) for word in words):
+        text = in_digits(text, language)
+    elif not re.search(r"\d", text):
+        yield from words
+        return
+    position = 0
+    for start, end, value in values_in(text, language):
+        before, bound = text[position:start], None
+        for phrase, meaning in language.bounds.items():
+            if re.search(rf"(?<![a-z]){phrase} ?$", before[-20:].lower()) and len(phrase) > len(bound or ""):
+                bound = phrase
+        yield from split(before.rstrip()[: -len(bound)] if bound else before)
+        key = f"{value.kind} {value.amount:.15g} {' '.join(sorted(value.units))} {value.rest and value.rest.amount}"
+        written = text[start:end].strip()
+        yield Term(key, f"{bound} {written}" if bound else written, "value", value=value, bound=language.bounds.get(bound or ""))
+        position = end
+    yield from split(text[position:])
+
+
+def _term(token: str, is_first: bool, shouted: bool, language: Language) -> Term | str:
+    """A term, or the role of a word that is none."""
+    key, role, flipped = language.word(token)
+    capital = token[0].isupper() and not is_first and not shouted
+    if role not in ("word", "light"):
+        # As in "Vitamin A" and "the US".
+        is_label = capital and token.isupper() and token != "I" and role in ("function", "one")
+        return Term(key, token, "name") if is_label else role
+    lowered = token.lower()
+    if dated := calendar(language).get(lowered) or calendar(language).get(lowered.removesuffix("s")):
+        if dated.startswith("weekday"):
+            return Term(dated, token, "name")
+        if capital or (len(token) > 3 and lowered != "mars" and language.code != "en") or len(token) > 5:
+            return Term(dated, token, "value", value=Value("date", int(dated.split()[1]) * 100))
+    is_name = (capital and language.code != "de") or not token[0].isalpha() or re.search(r"\d", token)
+    return Term(key, token, "name" if is_name else "light" if role == "light" else "word", flipped=flipped)
+
+
+@lru_cache(maxsize=4096)
+def clauses(sentence: str, language: Language) -> list[Clause]:
+    found = [clause := Clause(sentence)]
+    link, denied, shouted = "", False, sentence.isupper() or (sentence.istitle() and sentence.count(" ") > 3)
+    for index, token in enumerate(_tokens(sentence, language)):
+        if isinstance(token, Term):
+            term: Term | str = token
+        elif token in ("-", "/"):
+            link = token
+            continue
+        elif token == "-free":
+            for last in clause.terms[-1:]:
+                last.flipped = True
+            continue
+        else:
+            term = "breaks" if token in _PAUSES else _term(token, index == 0, shouted, language)
+        if isinstance(term, Term):
+            term.link, term.flipped = link, term.flipped != denied
+            link, denied = "", denied and term.kind == "light"
+            clause.terms.append(term)
+            clause.keys[term.key] = term
+            continue
+        word = str(token).lower()
+        if term == "breaks" and clause.terms:
+            found.append(clause := Clause(sentence))
+        if term == "breaks":
+            clause.opener = word
+        clause.negated ^= term == "no" and not (clause.negated and (word == "nor" or language.code != "en"))
+        clause.hedged |= term == "hedge"
+        denied |= term == "without"
+        link = link if word == "the" else term if term in ("either", "one") else word
+    # A denial that trails, as in "Pets allowed, no", belongs to what came before.
+    if not clause.terms and found[1:]:
+        found[-2].negated ^= clause.negated
+        found[-2].hedged |= clause.hedged
+    return [clause for clause in found if clause.terms]

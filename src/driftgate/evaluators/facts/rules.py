@@ -1,0 +1,258 @@
+"""The rules. Each one looks for a reason not to pass an answer; an answer that gives none of them a reason agrees."""
+
+from collections.abc import Iterator
+from itertools import pairwise, product
+
+from driftgate.evaluators.facts.alignment import Alignment
+from driftgate.evaluators.facts.finding import Finding, differs, undecided
+from driftgate.evaluators.facts.reading import Clause, Term
+from driftgate.evaluators.facts.values import comparable
+from driftgate.files.json_text import preview
+
+Faults = Iterator[Finding]
+_DIRECTION = {"above": 1, "from": 1, "below": -1, "upto": -1}
+_NEGATING_PREFIXES = ("un", "in", "im", "il", "ir", "dis", "non", "не", "nie")
+_ROLE_LINKS = ("from", "to", "by", "than", "into", "-")
+_RATE_LINKS = ("per", "/", "one", "each", "every", "pro", "par", "por")
+_FIXED_WORD_ORDER = ("en", "zh")
+_LONGEST_NAME = 3
+_MOST_LEFT_OUT = 3
+_LEAST_COVERED = 2 / 3
+
+
+def _quote(terms: list[Term]) -> str:
+    return preview(" ".join(dict.fromkeys(term.text for term in terms)))
+
+
+def _alike(term: Term, other: Term, pair: Alignment) -> bool:
+    if term.value and other.value:
+        return comparable(term.value, other.value)
+    return not (term.value or other.value) and pair.is_exact(term) and pair.is_exact(other)
+
+
+def _after(term: Term, clause: Clause) -> Term | None:
+    return next((right for left, right in pairwise(clause.terms[:200]) if left is term), None)
+
+
+def _is_other_version(before: Term | None, term: Term, found: Term) -> bool:
+    """Python 3.10 is not Python 3.1."""
+    is_version = before and not term.link and (before.text[0].isupper() or before.key == "version")
+    return bool(is_version and term.text != found.text and term.text.rstrip("0") == found.text.rstrip("0"))
+
+
+def values(pair: Alignment) -> Faults:
+    """Every number, date and time is there, with its unit and on the same side of its bound."""
+    for clause, near in pair.pairs:
+        for before, term in pairwise([None, *clause.terms]):
+            if not (term and term.value):
+                continue
+            if found := next((other.keys[term.key] for other in near if term.key in other.keys), None):
+                bounds = {term.bound, found.bound}
+                reason = f"says {preview(found.text)}, expected {preview(term.text)}"
+                if {_DIRECTION.get(bound or "") for bound in bounds} == {1, -1}:
+                    yield undecided(reason) if clause.negated != near[0].negated else differs(reason)
+                elif (None in bounds and bounds & {"above", "below"}) or _is_other_version(before, term, found):
+                    yield undecided(reason)
+            elif term.key not in pair.got.keys:
+                others = [other for other in pair.got.values[:50] if pair.is_new(other)]
+                rival = next((other for other in others if _alike(term, other, pair)), None)
+                if term.value.kind == "either date" or any(o.value and o.value.kind == "either date" for o in others):
+                    yield undecided(f"cannot tell day from month beside {preview(term.text)}")
+                elif rival or (others and term.key in pair.answer):
+                    yield differs(f"says {preview((rival or others[0]).text)}, expected {preview(term.text)}")
+                elif term.key in pair.answer:
+                    yield (undecided if term.value.amount in (0, 1) else differs)(f"lacks {preview(term.text)}")
+
+
+def counted(pair: Alignment) -> Faults:
+    """A number counts the same thing, at the same rate; "a month" is not "2 months"."""
+    for clause, near in pair.pairs:
+        for term, noun in pairwise(clause.terms):
+            if not term.value or noun.kind != "word" or noun.key in pair.got.keys:
+                continue
+            if noun.link in _RATE_LINKS and noun.key not in pair.given.keys:
+                yield undecided(f"lacks {_quote([noun])} after {_quote([term])}")
+            for other in (other for other in near if term.key in other.keys):
+                found = other.keys[term.key]
+                after = _after(found, other)
+                has_unit = found.value and found.value.units and not term.value.units and not noun.link
+                if has_unit or (after and after.link == noun.link and pair.is_new(after)):
+                    said = [found] if has_unit or not after else [found, after]
+                    yield undecided(f"says {_quote(said)}, expected {_quote([term, noun])}")
+        for other in near[:1]:
+            for term, noun in pairwise(other.terms):
+                if not term.value or noun.link or noun.kind == "value":
+                    continue
+                wanted = clause.keys.get(term.key)
+                if wanted and wanted.value and wanted.value.units and not term.value.units and pair.is_new(noun):
+                    yield undecided(f"says {_quote([term, noun])}, expected {_quote([wanted])}")
+                elif pair.is_new(term) and noun.key in clause.keys and clause.keys[noun.key].link == "one":
+                    yield undecided(f"says {_quote([term, noun])}, expected one")
+
+
+def names(pair: Alignment) -> Faults:
+    """Every name is there."""
+    for clause, near in pair.pairs:
+        missing = [t for t in clause.terms if t.key in pair.names and t.key not in pair.got.keys]
+        rivals = [t for other in near[:1] or pair.got.clauses[:1] for t in other.terms if t.kind == "name" and pair.is_new(t)]
+        if owed := [term for term in missing if term.key in pair.answer]:
+            if rivals:
+                yield differs(f"says {_quote(rivals)}, expected {_quote(owed)}")
+            else:
+                yield undecided(f"lacks {_quote(owed)}")
+
+
+def negation(pair: Alignment) -> Faults:
+    """What is affirmed stays affirmed, and what is denied stays denied."""
+    for clause, near in pair.pairs:
+        carriers = near[:1] + [other for other in near[1:] if pair.overlap(clause, other) == pair.overlap(clause, near[0]) and clause.keys.keys() <= other.keys.keys()]
+        for key in pair.answer.intersection(clause.keys):
+            carriers += [other for other in near if key in other.keys][:1]
+        for other in {id(other): other for other in carriers}.values():
+            shared = clause.keys.keys() & other.keys.keys()
+            flips = sum(clause.keys[key].flipped != other.keys[key].flipped for key in shared)
+            # In "not needed if you stay a week", the denial is in the clause before the condition.
+            is_condition = other.opener == "if" and any(o.negated and o.sentence == other.sentence for o in near)
+            if (clause.negated != other.negated) != bool(flips % 2) and not (is_condition and clause.negated):
+                is_clear = other is near[0] and all(t.key in shared for t in clause.terms if t.kind != "light")
+                reason = f"the negation differs: says {preview(other.sentence, 90)}, expected {preview(clause.sentence, 90)}"
+                yield differs(reason) if is_clear and len(shared) > 1 else undecided(reason)
+            elif other.hedged and not clause.hedged:
+                yield undecided(f"only supposes it: {preview(other.sentence, 90)}")
+
+
+def opposites(pair: Alignment) -> Faults:
+    """No word gives way to its opposite."""
+    for clause, near in pair.pairs:
+        for other, term in product(near[:1], clause.terms):
+            if term.key in other.keys:
+                continue
+            keys = {*pair.language.opposites.get(term.key, ())}
+            if len(term.key) > 3:
+                keys |= {p + term.key for p in _NEGATING_PREFIXES} | {term.key.removeprefix(p) for p in _NEGATING_PREFIXES}
+            for key in sorted(key for key in keys if key in other.keys and key not in clause.keys):
+                is_clear = clause.negated == other.negated and term.kind != "light" and term.key not in pair.got.keys
+                yield (differs if is_clear else undecided)(f"says {_quote([other.keys[key]])}, expected {_quote([term])}")
+
+
+def rivals(pair: Alignment) -> Faults:
+    """The right value or name is the answer: not one of several, nor a remark beside another."""
+    for clause, _ in pair.pairs:
+        topic = clause.keys.keys() | (pair.given.keys.keys() if len(pair.wanted.clauses) == 1 else set())
+        for term in (term for term in clause.terms if term.key in pair.answer and pair.is_exact(term)):
+            context = {key for key in topic if key not in pair.answer or not _alike(term, pair.wanted.keys[key], pair)}
+            near = pair.got.near([term.key, *list(topic)[:30]])
+            held = max((len(context & other.keys.keys()) for other in near if term.key in other.keys), default=None)
+            for other in near if held is not None else ():
+                shared = len(context & other.keys.keys())
+                if term.key in other.keys or other.negated != clause.negated or not shared:
+                    continue
+                found = [t for t in other.terms if _alike(term, t, pair) and t.key not in topic and t.key not in pair.given.keys]
+                # A name that opens a sentence looks like any other word.
+                if not (found or term.value) and pair.is_new(other.terms[0]) and other.terms[0].text.istitle():
+                    found = other.terms[:1] * all(not pair.is_new(t) for t in other.terms[1:])
+                says_no_more = all(t in found or not pair.is_new(t) for t in other.terms)
+                if found and (shared > (held or 0) or (shared == held and says_no_more and pair.is_new(found[0]))):
+                    yield undecided(f"says {_quote(found)} where {_quote([term])} is expected")
+    for left, right in pairwise(pair.got.terms):
+        for term, other in ((left, right), (right, left)):
+            if term.key in pair.answer and other.key not in pair.wanted.keys and other.kind != "light":
+                is_range = right.link in ("-", "to") and all(t.value and t.value.kind == "number" for t in (left, right))
+                is_listed = right.link in ("either", "and") and _alike(term, other, pair)
+                is_choice = right.link == "either" and len(pair.answer) == 1
+                if is_choice or ((is_listed or is_range) and pair.is_new(other)):
+                    yield undecided(f"offers {_quote([other])} beside {_quote([term])}")
+
+
+def roles(pair: Alignment) -> Faults:
+    """No two things have changed places, as in who beat whom, or from where to where."""
+    shared = pair.wanted.keys.keys() & pair.got.keys.keys()
+    wanted, got = ([term for term in side.terms if term.key in shared] for side in (pair.wanted, pair.got))
+    got = got[: len(wanted)]
+    moved = [at for at, (left, right) in enumerate(zip(wanted, got, strict=False)) if left.key != right.key]
+    if not moved:
+        # The same order with the voice changed, as in "A beat B" and "A was beaten by B".
+        for left, right in zip(wanted[2:], got[2:], strict=False):
+            if {left.link, right.link} == {"", "by"} and left.key in pair.names:
+                yield undecided(f"{_quote([left])} has another role")
+    for key in shared:
+        links = {pair.wanted.keys[key].link, pair.got.keys[key].link}
+        if links == {"from", "to"} and len(pair.got.places[key]) == 1 and pair.got.keys[key].kind != "light":
+            yield undecided(f"\"from\" and \"to\" have changed places at {_quote([pair.got.keys[key]])}")
+    before, after = (side[moved[0] : moved[-1] + 1] if moved else [] for side in (wanted, got))
+    for head, tail in product(range(1, _LONGEST_NAME + 1), repeat=2):
+        first, middle, last = before[:head], before[head:-tail], before[-tail:]
+        if head + tail > len(before) or [t.key for t in (*last, *middle, *first)] != [t.key for t in after]:
+            continue
+        links = [term.link for term in (*middle, last[0])]
+        if links != [term.link for term in after[tail : len(after) - head + 1]]:
+            continue
+        is_list = any(len(pair.wanted.holding(t[0].key)[0].terms) == len(t) for t in (first, last))
+        is_equation = links[0] in ("is", "are", "was") and not middle
+        is_tied = (middle or links[-1] in _ROLE_LINKS) and not is_list and not is_equation
+        exact = [pair.is_exact(side[0]) and pair.is_exact(side[-1]) for side in (first, last)]
+        is_plain = pair.language.code in _FIXED_WORD_ORDER and not any(exact)
+        if is_tied and (is_plain or (all(exact) and _alike(first[0], last[0], pair))):
+            yield differs(f"{_quote(first)} and {_quote(last)} have changed places")
+
+
+def steps(pair: Alignment) -> Faults:
+    """Steps that follow one another keep their order."""
+    if any(clause.opener == "then" for clause in pair.wanted.clauses):
+        position = {id(clause): at for at, clause in enumerate(pair.got.clauses)}
+        order = [position[id(near[0])] for _, near in pair.pairs if near]
+        if order != sorted(order):
+            yield undecided("the steps are in another order")
+
+
+def _slots(clause: Clause) -> Iterator[tuple[Term, tuple[str, ...]]]:
+    """Each term with what stands beside it: on both sides at once, and on each side."""
+    edge = Term("", "", "word")
+    padded = [edge, *clause.terms, edge]
+    for left, term, right in zip(padded, clause.terms, padded[2:], strict=False):
+        before, after = (left.key, term.link, "_"), ("_", right.link, right.key)
+        if left.key or right.key:
+            yield term, before + after
+        yield from ((term, side) for side, other in ((before, left), (after, right)) if other.key)
+
+
+def wording(pair: Alignment) -> Faults:
+    """The other words are there: none replaced in its place, no item left out, and few reworded."""
+    missing = [t for t in pair.wanted.terms if t.key not in pair.got.keys and (t.kind != "light" or t.key in pair.answer)]
+    if not missing:
+        return
+    lost = {term.key for term in missing}
+    for clause, near in pair.pairs:
+        owed = [term for term in clause.terms if term.key in pair.answer]
+        if owed and all(term.key in lost for term in owed):
+            yield undecided(f"lacks {_quote(owed)}")
+        fillers = {
+            slot: term
+            for other in near[:2]
+            for term, slot in _slots(other)
+            if term.key not in pair.wanted.keys and term.kind != "light"
+        }
+        for term, slot in _slots(clause):
+            is_tight = len(slot) == 6 or (term.key in pair.answer and not pair.narrow) or term.key in pair.names
+            if term.key in lost and slot in fillers and is_tight:
+                yield undecided(f"says {_quote([fillers[slot]])}, expected {_quote([term])}")
+    owed = [term for term in missing if term.key in pair.answer]
+    if len(owed) > _MOST_LEFT_OUT * pair.narrow:
+        absent = len({term.key for term in owed})
+        is_reworded = absent <= sum(map(pair.is_new, pair.got.terms)) and pair.language.spaced
+        if not is_reworded or 1 - absent / len(pair.answer) < _LEAST_COVERED:
+            yield undecided(f"lacks {_quote(owed)}")
+
+
+RULES = (values, negation, opposites, names, roles, counted, rivals, steps, wording)
+
+
+def first_fault(pair: Alignment) -> Finding | None:
+    """A difference if there is one, else a doubt."""
+    doubt = None
+    for rule in RULES:
+        for finding in rule(pair):
+            if finding.outcome == "differs":
+                return finding
+            doubt = doubt or finding
+    return doubt
