@@ -63,7 +63,9 @@ def _shape_faults(wanted: Any, got: Any, exact: bool, path: str = "$") -> Iterat
         yield f"{path} is {found}, expected {kind}"
     elif isinstance(wanted, dict):
         for key, item in wanted.items():
-            yield from _shape_faults(item, got[key], exact, f"{path}.{key}") if key in got else [f"{path}.{key} is missing"]
+            yield from (
+                _shape_faults(item, got[key], exact, f"{path}.{key}") if key in got else [f"{path}.{key} is missing"]
+            )
         yield from (f"{path}.{key} is not expected" for key in got if exact and key not in wanted)
     elif isinstance(wanted, list) and wanted:
         for index, item in enumerate(got):
@@ -114,7 +116,11 @@ class Format(Evaluator, frozen=True, kw_only=True):
             return Grade(True, "is the expected answer")
         is_pattern = wanted_json is None and _is_pattern(wanted) and self.sub_checks.regex_match
         answer = _Answer(subject, text, wanted, wanted_json, is_pattern)
-        results = {name: getattr(self, f"_{name}")(answer) for name in SubChecks.__struct_fields__ if getattr(self.sub_checks, name)}
+        results = {
+            name: getattr(self, f"_{name}")(answer)
+            for name in SubChecks.__struct_fields__
+            if getattr(self.sub_checks, name)
+        }
         faults = [f"{name}: {fault}" for name, fault in results.items() if fault]
         passed = [name for name, fault in results.items() if fault == ""]
         skipped = ", ".join([name for name, fault in results.items() if fault is None])
@@ -187,7 +193,11 @@ class Format(Evaluator, frozen=True, kw_only=True):
 
 def _words(text: str) -> set[str]:
     text = fold(text)
-    return set(_WORD.findall(text) if text.isascii() else _UNSPACED.findall(text) + _WORD.findall(_UNSPACED.sub(" ", text).replace("’", "'")))
+    return set(
+        _WORD.findall(text)
+        if text.isascii()
+        else _UNSPACED.findall(text) + _WORD.findall(_UNSPACED.sub(" ", text).replace("’", "'"))
+    )
 
 
 def _is_pattern(text: str) -> bool:

@@ -28,5 +28,3 @@ def containers_inside(text: str) -> list[Any]:
     if not pieces and (opener := re.search(r"[{\[]", text)):
         pieces = [text[opener.start() : text.rfind("}" if opener[0] == "{" else "]") + 1]]
     return [value for value in map(container_of, pieces) if value is not None]
-
-

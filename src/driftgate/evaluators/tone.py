@@ -11,8 +11,9 @@ from driftgate.evaluators.json_answers import container_of
 from driftgate.files.json_text import as_text, preview
 
 _LISTS = {
-    "abusive": """idiot idiots idiotic moron stupid dumb fool loser pathetic imbecile jerk shut_up get_lost go_away screw_you
-        your_own_fault not_my_problem who_cares don't_care fuck fucking shit bullshit asshole bitch crap piss""",
+    "abusive": """idiot idiots idiotic moron stupid dumb fool loser pathetic imbecile jerk shut_up get_lost
+        go_away screw_you your_own_fault not_my_problem who_cares don't_care
+        fuck fucking shit bullshit asshole bitch crap piss""",
     "casual": """hey yo yeah yep yup nope nah gonna wanna gotta kinda sorta dunno lol lmao omg btw tbh idk dude bro mate
         ya u ur pls plz thx awesome whatever ain't y'all haha meh oops""",
     "warm": """thanks thank glad happy pleased delighted welcome appreciate great wonderful excellent pleasure
@@ -67,7 +68,11 @@ def _formality(wanted: _Voice, got: _Voice) -> tuple[float, str]:
 
 def _sentiment(wanted: _Voice, got: _Voice) -> tuple[float, str]:
     score, note = _surplus("harsh", wanted, got)
-    return (0.5, "lacks the expected warmth") if score == 1 and wanted.marks["warm"] and not got.marks["warm"] else (score, note)
+    return (
+        (0.5, "lacks the expected warmth")
+        if score == 1 and wanted.marks["warm"] and not got.marks["warm"]
+        else (score, note)
+    )
 
 
 def _assertiveness(wanted: _Voice, got: _Voice) -> tuple[float, str]:
@@ -119,7 +124,10 @@ class Tone(Evaluator, frozen=True, kw_only=True):
     threshold: Probability = 0.7
 
     def grade(self, subject: Subject) -> Grade:
-        expected, text = "" if subject.case.expected is None else as_text(subject.case.expected), as_text(subject.output)
+        expected, text = (
+            "" if subject.case.expected is None else as_text(subject.case.expected),
+            as_text(subject.output),
+        )
         weights = {name: getattr(self.sub_dimension_weights, name) for name in _DIMENSIONS}
         enabled = [name for name in _DIMENSIONS if getattr(self.sub_dimensions, name) and weights[name]]
         if not enabled:

@@ -79,7 +79,9 @@ class NliModel:
             premises, hypotheses, padding=True, return_tensors="pt", verbose=False, split_special_tokens=True
         )
         if (length := batch["input_ids"].shape[1]) > self._limit:
-            raise TooLong(f"the text has {length} tokens and '{self.name}' reads {self._limit}; use a chat model as judge")
+            raise TooLong(
+                f"the text has {length} tokens and '{self.name}' reads {self._limit}; use a chat model as judge"
+            )
         with self._torch.inference_mode():
             chances = self._model(**batch).logits.softmax(-1)[:, self._columns]
         return [Inference(*row) for row in chances.tolist()]

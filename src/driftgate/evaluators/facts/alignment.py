@@ -74,7 +74,11 @@ class Alignment:
                 if term.value and term.key not in got.keys:
                     nearby = [other for near in got.near(list(clause.keys)) for other in near.terms if other.value]
                     for other in (*nearby[:_MOST_PLACES], *got.values[:_MOST_PLACES]):
-                        if other.value and other.key not in self.wanted.keys and same(term.value, other.value, tolerance):
+                        if (
+                            other.value
+                            and other.key not in self.wanted.keys
+                            and same(term.value, other.value, tolerance)
+                        ):
                             renamed.setdefault(other.key, term.key)
         if not renamed:
             return got

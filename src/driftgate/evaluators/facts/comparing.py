@@ -54,7 +54,10 @@ def compare(
     language = language_of(question, expected)
     wanted, got = sentences(expected, language), sentences(actual, language)
     finding = _compare_text(question, wanted, got, language, tolerance)
-    if finding.outcome == "open" and _PUNCTUATION.sub("", expected).casefold() == _PUNCTUATION.sub("", actual).casefold():
+    if (
+        finding.outcome == "open"
+        and _PUNCTUATION.sub("", expected).casefold() == _PUNCTUATION.sub("", actual).casefold()
+    ):
         return agrees("is the expected answer, apart from punctuation and letter case")
     if finding.outcome == "open":
         finding = finding._replace(doubts=((f"{question} {actual}".strip(), f"{question} {expected}".strip()),))
@@ -77,7 +80,11 @@ def _compare_text(question: str, wanted: list[str], got: list[str], language: La
     asides = {part for part in added if not _asserts(part, language)}
     refusals = [part for part in added if part in asides and not part.endswith("?")]
     # Sentences that stand word for word are settled, unless what is added to them could contradict them.
-    if not asides and [part for part in got if part in expected] == wanted and all(_is_plain(p, language) for p in added):
+    if (
+        not asides
+        and [part for part in got if part in expected] == wanted
+        and not _is_contested(wanted, added, language)
+    ):
         return agrees("states the expected facts")
     if refusals and any(language.refusal.search(part.lower()) for part in wanted):
         wanted, refusals = [part for part in wanted if _asserts(part, language)], []
@@ -91,13 +98,13 @@ def _compare_text(question: str, wanted: list[str], got: list[str], language: La
     return fault or agrees("states the expected facts")
 
 
-def _is_plain(sentence: str, language: Language) -> bool:
-    return stance(sentence, language)[0] is None and not any(
-        clause.negated
-        or clause.hedged
-        or any(t.kind in ("name", "value") or t.flipped or t.key in language.opposites for t in clause.terms)
-        for clause in clauses(sentence, language)
-    )
+def _is_contested(wanted: list[str], added: list[str], language: Language) -> bool:
+    """Whether what is added says yes or no, or is about the same thing as a wanted sentence."""
+    if len(wanted) < 2 or not language.spaced or any(stance(part, language)[0] is not None for part in added):
+        return True
+    words = {word.strip(".,!") for part in added for word in part.lower().split()}
+    wanted_words = (part.lower().rstrip(".!").split() for part in wanted)
+    return any(2 * len(words.intersection(part)) >= len(set(part)) for part in wanted_words)
 
 
 def _fault(question: str, wanted: list[str], got: list[str], language: Language, tolerance: float) -> Finding | None:

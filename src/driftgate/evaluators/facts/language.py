@@ -3,7 +3,6 @@
 import re
 import tomllib
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable
 from functools import cache, cached_property, lru_cache
 from importlib.resources import files
@@ -32,7 +31,9 @@ _SCRIPTS = {
 }
 # Where negation is part of the verb.
 _NEGATING = {"ko": "않|없|아닙|아니|불가|못[하합]", "tr": r"\w\w(m[ıiuü]yor|m[ae]z|m[ae]m[ae][kl]|m[ae]d[ıi]$)"}
-_ENDINGS = {"ko": "(?<=.)(입니다|이에요|예요|이다|합니다|됩니다|습니다|에서|으로|까지|부터|[은는이가을를에의와과로도])$"}
+_ENDINGS = {
+    "ko": "(?<=.)(입니다|이에요|예요|이다|합니다|됩니다|습니다|에서|으로|까지|부터|[은는이가을를에의와과로도])$"
+}
 _SAMPLE = 300
 
 
@@ -65,6 +66,7 @@ class Language:
         self.word = lru_cache(maxsize=100_000)(self._word)
         self.bounds = {phrase: bound for bound in BOUNDS for phrase in self.listed(bound)}
         self.bounds |= {"<": "below", ">": "above", "≤": "upto", "≥": "from"}
+        self.bound = re.compile(rf"(?<![a-z])({'|'.join(self.bounds)}) ?$")
         self.narrow = self.pattern(self.listed("narrow"), whole=self.spaced and code != "ko")
         self.courtesy = self.pattern(self.listed("courtesy"))
         self.refusal = re.compile(LISTS[code].get("refusal", "(?!)"))
@@ -132,6 +134,6 @@ def language_of(*texts: str) -> Language:
                 if regex.search(script, sample):
                     return language(code)
     users = _users()
-    votes = Counter([code for word in users.keys() & re.split(r"[\s.,?¿!']", sample) for code in users[word]])
-    best = max(sorted(votes), key=votes.__getitem__, default="en")
-    return language(best if votes[best] > votes["en"] else "en")
+    words = sample.replace("'", " ").replace(",", " ").replace("¿", " ").split()
+    votes = [code for word in set(filter(users.__contains__, words)) for code in users[word]]
+    return language(max(["en", *sorted(set(votes))], key=votes.count))

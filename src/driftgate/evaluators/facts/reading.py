@@ -14,11 +14,14 @@ from driftgate.evaluators.facts.numbers import in_digits, is_number_word
 from driftgate.evaluators.facts.values import Value, calendar, values_in
 
 _SIGNS = str.maketrans("’‘−–‑⁄٫٬", "''---/.,", "*`\u200b\ufeff")
-_SENTENCE_END = re.compile(r"\n\s*|(?<=[.!?])(?<!\b[A-Z]\.)(?<![ .]\d\.)(?<!\.\w\.) +(?=[^a-z\d])|(?<=[。।؟]) *")
-_AFTER_DIGIT = re.compile(r"(?<=[ .]\d\.) +(?=[A-Z])")
-_ABBREVIATION = re.compile(r"\b(Dr|Mr|Mrs|Ms|St|Mt|Prof|No|vs)\.(?= [A-Z\d])(?<!^No\.)(?<!No\.(?= [A-Z]))")
+# The full stop of an initial or a title ends no sentence.
+_STOP = re.compile(
+    r"[.!?。।؟](?:(?<=[。।؟])|(?= +[^a-z\d ])(?<!\b[A-Z]\.)(?<!\.[a-z]\.)(?<!\b(?:Dr|Mr|Ms|St|Mt|vs)\.)(?<!\bMrs\.))"
+)
+_GERMAN_STOP = re.compile(_STOP.pattern + r"(?<!\b\d\.)(?<!\b[0-3]\d\.)")
 _LIST_MARK = re.compile(r"^[ \t]*(?:[-+•#]+|\d{1,2}[.)]) +(?=\D)", re.MULTILINE)
 _CONTRACTION = re.compile(r"\b(?:ca|wo|sha|(\w+?))n't\b", re.IGNORECASE)
+_DIGIT = re.compile(r"\d")
 _PAUSES = frozenset(",;()—،、")
 _LEAD = re.compile(r"\W*([^,.!:;—،、。-]{1,20}?) *(?:[,.!:;—،、。]|- |$)")
 
@@ -51,11 +54,13 @@ def sentences(text: str, language: Language) -> list[str]:
         text = text.translate(_SIGNS)
     if "\n" in text:
         text = _LIST_MARK.sub("", text)
-    parts = _SENTENCE_END.split(_ABBREVIATION.sub(r"\1", text).strip())
     # In German, "3. Mai" is a date.
-    if language.code != "de":
-        parts = [piece for part in parts for piece in _AFTER_DIGIT.split(part)]
-    return [part for part in parts if part]
+    text = (_GERMAN_STOP if language.code == "de" else _STOP).sub(_end_line, text)
+    return [part for line in text.split("\n") if (part := line.strip())]
+
+
+def _end_line(stop: re.Match[str]) -> str:
+    return stop[0] + "\n"
 
 
 def stance(sentence: str, language: Language) -> tuple[bool | None, str]:
@@ -86,19 +91,24 @@ def _tokens(sentence: str, language: Language) -> Iterator[str | Term]:
     words = split(text)
     if not language.spaced or any(is_number_word(word, language) for word in words):
         text = in_digits(text, language)
-    elif not re.search(r"\d", text):
+    elif not _DIGIT.search(text):
         yield from words
         return
     position = 0
     for start, end, value in values_in(text, language):
         before, bound = text[position:start], None
-        for phrase, meaning in language.bounds.items():
-            if re.search(rf"(?<![a-z]){phrase} ?$", before[-20:].lower()) and len(phrase) > len(bound or ""):
-                bound = phrase
+        if found := language.bound.search(before[-20:].lower()):
+            bound = found[1]
         yield from split(before.rstrip()[: -len(bound)] if bound else before)
         key = f"{value.kind} {value.amount:.15g} {' '.join(sorted(value.units))} {value.rest and value.rest.amount}"
         written = text[start:end].strip()
-        yield Term(key, f"{bound} {written}" if bound else written, "value", value=value, bound=language.bounds.get(bound or ""))
+        yield Term(
+            key,
+            f"{bound} {written}" if bound else written,
+            "value",
+            value=value,
+            bound=language.bounds.get(bound or ""),
+        )
         position = end
     yield from split(text[position:])
 
@@ -117,7 +127,9 @@ def _term(token: str, is_first: bool, shouted: bool, language: Language) -> Term
             return Term(dated, token, "name")
         if capital or (len(token) > 3 and lowered != "mars" and language.code != "en") or len(token) > 5:
             return Term(dated, token, "value", value=Value("date", int(dated.split()[1]) * 100))
-    is_name = (capital and language.code != "de") or not token[0].isalpha() or re.search(r"\d", token)
+    is_name = (
+        (capital and language.code != "de") or not token[0].isalpha() or (not token.isalpha() and _DIGIT.search(token))
+    )
     return Term(key, token, "name" if is_name else "light" if role == "light" else "word", flipped=flipped)
 
 

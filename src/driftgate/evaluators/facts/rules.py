@@ -13,6 +13,7 @@ Faults = Iterator[Finding]
 _DIRECTION = {"above": 1, "from": 1, "below": -1, "upto": -1}
 _NEGATING_PREFIXES = ("un", "in", "im", "il", "ir", "dis", "non", "не", "nie")
 _ROLE_LINKS = ("from", "to", "by", "than", "into", "-")
+_PREPOSITIONS = ("from", "by", "into", "in", "at", "with", "of", "for")
 _RATE_LINKS = ("per", "/", "one", "each", "every", "pro", "par", "por")
 _FIXED_WORD_ORDER = ("en", "zh")
 _LONGEST_NAME = 3
@@ -56,7 +57,7 @@ def values(pair: Alignment) -> Faults:
             elif term.key not in pair.got.keys:
                 others = [other for other in pair.got.values[:50] if pair.is_new(other)]
                 rival = next((other for other in others if _alike(term, other, pair)), None)
-                if term.value.kind == "either date" or any(o.value and o.value.kind == "either date" for o in others):
+                if not rival and {"date", "either date"} <= {o.value.kind for o in (term, *others) if o.value}:
                     yield undecided(f"cannot tell day from month beside {preview(term.text)}")
                 elif rival or (others and term.key in pair.answer):
                     yield differs(f"says {preview((rival or others[0]).text)}, expected {preview(term.text)}")
@@ -94,7 +95,9 @@ def names(pair: Alignment) -> Faults:
     """Every name is there."""
     for clause, near in pair.pairs:
         missing = [t for t in clause.terms if t.key in pair.names and t.key not in pair.got.keys]
-        rivals = [t for other in near[:1] or pair.got.clauses[:1] for t in other.terms if t.kind == "name" and pair.is_new(t)]
+        rivals = [
+            t for other in near[:1] or pair.got.clauses[:1] for t in other.terms if t.kind == "name" and pair.is_new(t)
+        ]
         if owed := [term for term in missing if term.key in pair.answer]:
             if rivals:
                 yield differs(f"says {_quote(rivals)}, expected {_quote(owed)}")
@@ -105,7 +108,11 @@ def names(pair: Alignment) -> Faults:
 def negation(pair: Alignment) -> Faults:
     """What is affirmed stays affirmed, and what is denied stays denied."""
     for clause, near in pair.pairs:
-        carriers = near[:1] + [other for other in near[1:] if pair.overlap(clause, other) == pair.overlap(clause, near[0]) and clause.keys.keys() <= other.keys.keys()]
+        carriers = near[:1] + [
+            other
+            for other in near[1:]
+            if pair.overlap(clause, other) == pair.overlap(clause, near[0]) and clause.keys.keys() <= other.keys.keys()
+        ]
         for key in pair.answer.intersection(clause.keys):
             carriers += [other for other in near if key in other.keys][:1]
         for other in {id(other): other for other in carriers}.values():
@@ -115,7 +122,9 @@ def negation(pair: Alignment) -> Faults:
             is_condition = other.opener == "if" and any(o.negated and o.sentence == other.sentence for o in near)
             if (clause.negated != other.negated) != bool(flips % 2) and not (is_condition and clause.negated):
                 is_clear = other is near[0] and all(t.key in shared for t in clause.terms if t.kind != "light")
-                reason = f"the negation differs: says {preview(other.sentence, 90)}, expected {preview(clause.sentence, 90)}"
+                reason = (
+                    f"the negation differs: says {preview(other.sentence, 90)}, expected {preview(clause.sentence, 90)}"
+                )
                 yield differs(reason) if is_clear and len(shared) > 1 else undecided(reason)
             elif other.hedged and not clause.hedged:
                 yield undecided(f"only supposes it: {preview(other.sentence, 90)}")
@@ -129,14 +138,18 @@ def opposites(pair: Alignment) -> Faults:
                 continue
             keys = {*pair.language.opposites.get(term.key, ())}
             if len(term.key) > 3:
-                keys |= {p + term.key for p in _NEGATING_PREFIXES} | {term.key.removeprefix(p) for p in _NEGATING_PREFIXES}
+                keys |= {p + term.key for p in _NEGATING_PREFIXES} | {
+                    term.key.removeprefix(p) for p in _NEGATING_PREFIXES
+                }
             for key in sorted(key for key in keys if key in other.keys and key not in clause.keys):
                 is_clear = clause.negated == other.negated and term.kind != "light" and term.key not in pair.got.keys
-                yield (differs if is_clear else undecided)(f"says {_quote([other.keys[key]])}, expected {_quote([term])}")
+                yield (differs if is_clear else undecided)(
+                    f"says {_quote([other.keys[key]])}, expected {_quote([term])}"
+                )
 
 
 def rivals(pair: Alignment) -> Faults:
-    """The right value or name is the answer: not one of several, nor a remark beside another."""
+    """The right value or name is the answer: not a remark beside another."""
     for clause, _ in pair.pairs:
         topic = clause.keys.keys() | (pair.given.keys.keys() if len(pair.wanted.clauses) == 1 else set())
         for term in (term for term in clause.terms if term.key in pair.answer and pair.is_exact(term)):
@@ -147,17 +160,27 @@ def rivals(pair: Alignment) -> Faults:
                 shared = len(context & other.keys.keys())
                 if term.key in other.keys or other.negated != clause.negated or not shared:
                     continue
-                found = [t for t in other.terms if _alike(term, t, pair) and t.key not in topic and t.key not in pair.given.keys]
+                found = [
+                    t
+                    for t in other.terms
+                    if _alike(term, t, pair) and t.key not in topic and t.key not in pair.given.keys
+                ]
                 # A name that opens a sentence looks like any other word.
                 if not (found or term.value) and pair.is_new(other.terms[0]) and other.terms[0].text.istitle():
                     found = other.terms[:1] * all(not pair.is_new(t) for t in other.terms[1:])
                 says_no_more = all(t in found or not pair.is_new(t) for t in other.terms)
                 if found and (shared > (held or 0) or (shared == held and says_no_more and pair.is_new(found[0]))):
                     yield undecided(f"says {_quote(found)} where {_quote([term])} is expected")
+
+
+def alternatives(pair: Alignment) -> Faults:
+    """The answer is not one of several, nor one end of a range."""
     for left, right in pairwise(pair.got.terms):
         for term, other in ((left, right), (right, left)):
             if term.key in pair.answer and other.key not in pair.wanted.keys and other.kind != "light":
-                is_range = right.link in ("-", "to") and all(t.value and t.value.kind == "number" for t in (left, right))
+                is_range = right.link in ("-", "to") and all(
+                    t.value and t.value.kind == "number" for t in (left, right)
+                )
                 is_listed = right.link in ("either", "and") and _alike(term, other, pair)
                 is_choice = right.link == "either" and len(pair.answer) == 1
                 if is_choice or ((is_listed or is_range) and pair.is_new(other)):
@@ -175,10 +198,10 @@ def roles(pair: Alignment) -> Faults:
         for left, right in zip(wanted[2:], got[2:], strict=False):
             if {left.link, right.link} == {"", "by"} and left.key in pair.names:
                 yield undecided(f"{_quote([left])} has another role")
-    for key in shared:
-        links = {pair.wanted.keys[key].link, pair.got.keys[key].link}
-        if links == {"from", "to"} and len(pair.got.places[key]) == 1 and pair.got.keys[key].kind != "light":
-            yield undecided(f"\"from\" and \"to\" have changed places at {_quote([pair.got.keys[key]])}")
+    for key in sorted(shared):
+        ends = {pair.wanted.keys[key].link, pair.got.keys[key].link}
+        if ends == {"from", "to"} and len(pair.got.places[key]) == 1 and pair.got.keys[key].kind != "light":
+            yield undecided(f'"from" and "to" have changed places at {_quote([pair.got.keys[key]])}')
     before, after = (side[moved[0] : moved[-1] + 1] if moved else [] for side in (wanted, got))
     for head, tail in product(range(1, _LONGEST_NAME + 1), repeat=2):
         first, middle, last = before[:head], before[head:-tail], before[-tail:]
@@ -218,7 +241,9 @@ def _slots(clause: Clause) -> Iterator[tuple[Term, tuple[str, ...]]]:
 
 def wording(pair: Alignment) -> Faults:
     """The other words are there: none replaced in its place, no item left out, and few reworded."""
-    missing = [t for t in pair.wanted.terms if t.key not in pair.got.keys and (t.kind != "light" or t.key in pair.answer)]
+    missing = [
+        t for t in pair.wanted.terms if t.key not in pair.got.keys and (t.kind != "light" or t.key in pair.answer)
+    ]
     if not missing:
         return
     lost = {term.key for term in missing}
@@ -240,11 +265,14 @@ def wording(pair: Alignment) -> Faults:
     if len(owed) > _MOST_LEFT_OUT * pair.narrow:
         absent = len({term.key for term in owed})
         is_reworded = absent <= sum(map(pair.is_new, pair.got.terms)) and pair.language.spaced
-        if not is_reworded or 1 - absent / len(pair.answer) < _LEAST_COVERED:
+        # A verb is often reworded. What ends a clause or follows a preposition is more often the point.
+        last = {clause.terms[-1].key for clause in pair.wanted.clauses}
+        is_point = any(term.key in last or term.link in _PREPOSITIONS for term in owed)
+        if is_point or not is_reworded or 1 - absent / len(pair.answer) < _LEAST_COVERED:
             yield undecided(f"lacks {_quote(owed)}")
 
 
-RULES = (values, negation, opposites, names, roles, counted, rivals, steps, wording)
+RULES = (values, negation, opposites, names, roles, counted, rivals, alternatives, steps, wording)
 
 
 def first_fault(pair: Alignment) -> Finding | None:

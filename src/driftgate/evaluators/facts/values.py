@@ -14,9 +14,12 @@ from driftgate.evaluators.facts.units import PERCENT, Units, convert, family
 _SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "bn": 1e9, "B": 1e9, "万": 1e4, "萬": 1e4, "亿": 1e8, "億": 1e8, "千": 1e3}
 _SCALES |= {"만": 1e4, "억": 1e8, "천": 1e3, "lakh": 1e5, "crore": 1e7, "Mio.": 1e6, "млн": 1e6, "млрд": 1e9}
 _QUANTITY = re.compile(
-    r"(?P<sign>(?<![\w%°)])(?<!\d )-)?(?P<money>(?:US|CA|AU|[RCA])?\$|[€£¥₹₩₽₺%]|\b(?:USD|EUR|GBP|CHF|JPY|INR|CAD|AUD) ?)?"
-    rf"(?P<minus>(?<=[$€£])-)?(?<![A-Za-z\d_])(?:(?:(?P<whole>\d{{1,3}}) )?(?P<top>\d{{1,3}})/(?P<under>[1-9]\d{{0,2}})(?![\d/])"
-    rf"|(?P<digits>{NUMBER}))(?:st|nd|rd|th)?(?: ?(?P<scale>10{{2,12}}(?!\d)|{'|'.join(map(re.escape, _SCALES))})(?![A-Za-z]))?"
+    r"(?P<sign>(?<![\w%°)])(?<!\d )-)?"
+    r"(?P<money>(?:US|CA|AU|[RCA])?\$|[€£¥₹₩₽₺%]|\b(?:USD|EUR|GBP|CHF|JPY|INR|CAD|AUD) ?)?"
+    r"(?P<minus>(?<=[$€£])-)?(?<![A-Za-z\d_])"
+    rf"(?:(?:(?P<whole>\d{{1,3}}) )?(?P<top>\d{{1,3}})/(?P<under>[1-9]\d{{0,2}})(?![\d/])"
+    rf"|(?P<digits>{NUMBER}))(?:st|nd|rd|th)?"
+    rf"(?: ?(?P<scale>10{{2,12}}(?!\d)|{'|'.join(map(re.escape, _SCALES))})(?![A-Za-z]))?"
 )
 _TIME = re.compile(
     r"(?<![\d:.,])(?:(?P<half>午前|午後|上午|早上|下午|晚上|오전|오후) ?)?(?P<hour>[012]?\d)"
