@@ -54,6 +54,8 @@ def compare(
     language = language_of(question, expected)
     wanted, got = sentences(expected, language), sentences(actual, language)
     finding = _compare_text(question, wanted, got, language, tolerance)
+    if finding.outcome == "agrees" and "\n2. " in expected and _is_reordered(wanted, got):
+        finding = undecided("the steps are in another order")
     if (
         finding.outcome == "open"
         and _PUNCTUATION.sub("", expected).casefold() == _PUNCTUATION.sub("", actual).casefold()
@@ -71,6 +73,11 @@ def compare(
     return undecided(reason)._replace(doubts=finding.doubts + extra.doubts)
 
 
+def _is_reordered(wanted: list[str], got: list[str]) -> bool:
+    shared = set(wanted).intersection(got)
+    return [part for part in wanted if part in shared] != [part for part in got if part in shared]
+
+
 def _compare_text(question: str, wanted: list[str], got: list[str], language: Language, tolerance: float) -> Finding:
     expected = set(wanted)
     added = [part for part in got if part not in expected]
@@ -86,10 +93,9 @@ def _compare_text(question: str, wanted: list[str], got: list[str], language: La
         and not _is_contested(wanted, added, language)
     ):
         return agrees("states the expected facts")
+    # Where the expected answer itself declines or asks, such sentences are compared like any others.
     if refusals and any(language.refusal.search(part.lower()) for part in wanted):
-        wanted, refusals = [part for part in wanted if _asserts(part, language)], []
-        if not wanted:
-            return agrees("declines, as expected") if len(asides) == len(got) else undecided("declines, but says more")
+        asides, refusals = asides.difference(refusals), []
     if any(part.endswith("?") for part in wanted):
         asides = set(refusals)
     fault = _fault(question, wanted, [part for part in got if part not in asides], language, tolerance)
@@ -99,10 +105,12 @@ def _compare_text(question: str, wanted: list[str], got: list[str], language: La
 
 
 def _is_contested(wanted: list[str], added: list[str], language: Language) -> bool:
-    """Whether what is added says yes or no, or is about the same thing as a wanted sentence."""
+    """Whether what is added says yes or no, denies something, or is about the same thing as a wanted sentence."""
     if len(wanted) < 2 or not language.spaced or any(stance(part, language)[0] is not None for part in added):
         return True
     words = {word.strip(".,!") for part in added for word in part.lower().split()}
+    if any(word.endswith("n't") or language.word(word).role in ("no", "without") for word in words):
+        return True
     wanted_words = (part.lower().rstrip(".!").split() for part in wanted)
     return any(2 * len(words.intersection(part)) >= len(set(part)) for part in wanted_words)
 

@@ -11,7 +11,6 @@ from driftgate.evaluators.facts.language import Language
 
 NUMBER = r"\d{1,3}(?:[ ']\d{3}(?!\d))+(?:[.,]\d+)?|\d+(?:[.,]\d+)*(?:e[-+]?\d{1,2}\b)?|(?<![\w.])\.\d+"
 _COMPOUNDING = ("en", "de", "fr", "es", "it", "pt", "nl")
-_DECIMAL_COMMA = ("de", "fr", "es", "it", "pt", "nl", "sv", "pl", "tr", "id", "vi", "ru", "uk", "el")
 _HAN = re.compile(
     r"[〇零一二两兩三四五六七八九十百千][〇零一二两兩三四五六七八九十百千万萬亿億]*"
     r"(?=[天日年月周週个個岁歲歳元円块人次回时時点分秒小米公克本件条种层階名位度倍つかヶ])"
@@ -25,7 +24,7 @@ _IDIOMS = [
         r"\bonce(?= (a|an|per|daily|weekly|monthly)\b)": "1 time",
         r"\bhalf an? \b": "0.5 ",
         r"\bhalf a dozen\b": "6",
-        r"\b(?:a|1) dozen\b": "12",
+        r"\ba dozen\b": "12",
         r"\b(\d+) and a half\b": r"\1.5",
         r"\bhalf(?= of\b|\W*$)": "0.5",
         r"\b(?:minus|negative) (?=\d)": "-",
@@ -37,11 +36,18 @@ _IDIOM_WORDS = {"one", "twice", "once", "half", "dozen", "minus", "negative", "n
 _FRACTION = re.compile(rf"\b(a|one|two|three|four)[ -]({'|'.join(_PARTS)})(?= of\b| cup| inch|\W*$)", re.IGNORECASE)
 
 
+@cache
+def _decimal_point(code: str) -> str:
+    from babel.numbers import get_decimal_symbol
+
+    return get_decimal_symbol(code)
+
+
 def amount(digits: str, language: Language) -> float | None:
     """None for what only looks like a number, such as a version or an address."""
     digits = re.sub("[ ']", "", digits)
     marks = re.findall("[.,]", digits)
-    point = "," if language.code in _DECIMAL_COMMA else "."
+    point = _decimal_point(language.code)
     if marks and (len(set(marks)) == 2 or not re.fullmatch(r"[1-9]\d{0,2}([.,]\d{2,3})*[.,]\d{3}", digits)):
         point = marks[-1]
     elif len(marks) > 1:

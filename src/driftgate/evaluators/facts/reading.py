@@ -113,10 +113,10 @@ def _tokens(sentence: str, language: Language) -> Iterator[str | Term]:
     yield from split(text[position:])
 
 
-def _term(token: str, is_first: bool, shouted: bool, language: Language) -> Term | str:
+def _term(token: str, case_tells: bool, language: Language) -> Term | str:
     """A term, or the role of a word that is none."""
     key, role, flipped = language.word(token)
-    capital = token[0].isupper() and not is_first and not shouted
+    capital = token[0].isupper() and case_tells
     if role not in ("word", "light"):
         # As in "Vitamin A" and "the US".
         is_label = capital and token.isupper() and token != "I" and role in ("function", "one")
@@ -137,6 +137,8 @@ def _term(token: str, is_first: bool, shouted: bool, language: Language) -> Term
 def clauses(sentence: str, language: Language) -> list[Clause]:
     found = [clause := Clause(sentence)]
     link, denied, shouted = "", False, sentence.isupper() or (sentence.istitle() and sentence.count(" ") > 3)
+    # A capital that is the whole answer is a label, as in multiple choice.
+    is_label = len(sentence.strip("().")) == 1
     for index, token in enumerate(_tokens(sentence, language)):
         if isinstance(token, Term):
             term: Term | str = token
@@ -148,7 +150,7 @@ def clauses(sentence: str, language: Language) -> list[Clause]:
                 last.flipped = True
             continue
         else:
-            term = "breaks" if token in _PAUSES else _term(token, index == 0, shouted, language)
+            term = "breaks" if token in _PAUSES else _term(token, (index > 0 and not shouted) or is_label, language)
         if isinstance(term, Term):
             term.link, term.flipped = link, term.flipped != denied
             link, denied = "", denied and term.kind == "light"

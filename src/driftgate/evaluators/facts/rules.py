@@ -11,13 +11,13 @@ from driftgate.files.json_text import preview
 
 Faults = Iterator[Finding]
 _DIRECTION = {"above": 1, "from": 1, "below": -1, "upto": -1}
-_NEGATING_PREFIXES = ("un", "in", "im", "il", "ir", "dis", "non", "не", "nie")
+_NEGATING_PREFIXES = ("un", "in", "im", "il", "ir", "dis", "non", "не", "nie", "ne")
 _ROLE_LINKS = ("from", "to", "by", "than", "into", "-")
 _PREPOSITIONS = ("from", "by", "into", "in", "at", "with", "of", "for")
 _RATE_LINKS = ("per", "/", "one", "each", "every", "pro", "par", "por")
 _FIXED_WORD_ORDER = ("en", "zh")
 _LONGEST_NAME = 3
-_MOST_LEFT_OUT = 3
+_MOST_LEFT_OUT = 2
 _LEAST_COVERED = 2 / 3
 
 
@@ -99,7 +99,8 @@ def names(pair: Alignment) -> Faults:
             t for other in near[:1] or pair.got.clauses[:1] for t in other.terms if t.kind == "name" and pair.is_new(t)
         ]
         if owed := [term for term in missing if term.key in pair.answer]:
-            if rivals:
+            # Japan and Japanese may be one name.
+            if rivals and not any(rival.key[:4] == term.key[:4] for rival, term in product(rivals[:9], owed[:9])):
                 yield differs(f"says {_quote(rivals)}, expected {_quote(owed)}")
             else:
                 yield undecided(f"lacks {_quote(owed)}")
@@ -113,6 +114,8 @@ def negation(pair: Alignment) -> Faults:
             for other in near[1:]
             if pair.overlap(clause, other) == pair.overlap(clause, near[0]) and clause.keys.keys() <= other.keys.keys()
         ]
+        # A part of the claim may be denied by itself, as in "never allowed, even with consent".
+        carriers += [other for other in near if other.negated and other.keys.keys() <= clause.keys.keys()]
         for key in pair.answer.intersection(clause.keys):
             carriers += [other for other in near if key in other.keys][:1]
         for other in {id(other): other for other in carriers}.values():
@@ -244,9 +247,9 @@ def wording(pair: Alignment) -> Faults:
     missing = [
         t for t in pair.wanted.terms if t.key not in pair.got.keys and (t.kind != "light" or t.key in pair.answer)
     ]
-    if not missing:
+    lost = pair.wanted.keys.keys() - pair.got.keys.keys()
+    if not lost:
         return
-    lost = {term.key for term in missing}
     for clause, near in pair.pairs:
         owed = [term for term in clause.terms if term.key in pair.answer]
         if owed and all(term.key in lost for term in owed):
@@ -259,7 +262,7 @@ def wording(pair: Alignment) -> Faults:
         }
         for term, slot in _slots(clause):
             is_tight = len(slot) == 6 or (term.key in pair.answer and not pair.narrow) or term.key in pair.names
-            if term.key in lost and slot in fillers and is_tight:
+            if term.key in lost and slot in fillers and is_tight and not (term.kind == "light" and pair.narrow):
                 yield undecided(f"says {_quote([fillers[slot]])}, expected {_quote([term])}")
     owed = [term for term in missing if term.key in pair.answer]
     if len(owed) > _MOST_LEFT_OUT * pair.narrow:
@@ -272,7 +275,16 @@ def wording(pair: Alignment) -> Faults:
             yield undecided(f"lacks {_quote(owed)}")
 
 
-RULES = (values, negation, opposites, names, roles, counted, rivals, alternatives, steps, wording)
+def unread(pair: Alignment) -> Faults:
+    """In a language without word lists, any added word could be a denial."""
+    terms = (*pair.given.terms, *pair.wanted.terms, *pair.got.terms)
+    if pair.language.code == "en" and not any(term.link.isalpha() for term in terms):
+        for clause, near in pair.pairs:
+            if added := [term for other in near[:1] for term in other.terms if clause.terms[1:] and pair.is_new(term)]:
+                yield undecided(f"adds {_quote(added)}")
+
+
+RULES = (values, negation, opposites, names, roles, counted, rivals, alternatives, steps, wording, unread)
 
 
 def first_fault(pair: Alignment) -> Finding | None:

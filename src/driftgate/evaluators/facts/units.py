@@ -8,8 +8,9 @@ from driftgate.evaluators.facts.language import CURRENCIES, Language, language
 
 Units = frozenset[str]
 PERCENT = "concentr-percent"
+_CENT = "money-cent"
 _KNOWN = {
-    "duration": "millisecond microsecond nanosecond second minute hour day week month year decade century",
+    "duration": "millisecond microsecond nanosecond second minute hour day week month year century",
     "length": "kilometer meter centimeter millimeter micrometer nanometer mile yard foot inch light-year nautical-mile",
     "mass": "tonne kilogram gram milligram microgram pound ounce",
     "volume": "liter milliliter centiliter gallon quart pint cup fluid-ounce tablespoon teaspoon cubic-meter",
@@ -39,6 +40,7 @@ _INFORMAL = {
     "temperature-fahrenheit": "fahrenheit,F,degrees f,° f",
     "speed-kilometer-per-hour": "kph",
     PERCENT: "per cent",
+    _CENT: "cent,cents,¢,pence",
 }
 _PINT_NAMES = {"pound-force-per-square-inch": "psi", "celsius": "degC", "fahrenheit": "degF"}
 _LONGEST = 28
@@ -111,6 +113,8 @@ def convert(amount: float, source: str, target: str) -> float | None:
     """None if the two do not measure the same thing."""
     if source == target:
         return amount
+    if _CENT in (source, target) and {source, target} & {"money-USD", "money-EUR", "money-GBP"}:
+        return amount / 100 if source == _CENT else amount * 100
     if family(source) != family(target) or family(source) == "money":
         return None
     names = [unit.partition("-")[2] for unit in (source, target)]

@@ -12,6 +12,7 @@ from driftgate.evaluators.facts.numbers import NUMBER, amount
 from driftgate.evaluators.facts.units import PERCENT, Units, convert, family
 
 _SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "bn": 1e9, "B": 1e9, "万": 1e4, "萬": 1e4, "亿": 1e8, "億": 1e8, "千": 1e3}
+_SCALES |= {"dozen": 12}
 _SCALES |= {"만": 1e4, "억": 1e8, "천": 1e3, "lakh": 1e5, "crore": 1e7, "Mio.": 1e6, "млн": 1e6, "млрд": 1e9}
 _QUANTITY = re.compile(
     r"(?P<sign>(?<![\w%°)])(?<!\d )-)?"
