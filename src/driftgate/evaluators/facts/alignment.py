@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from driftgate.evaluators.facts.language import Language
 from driftgate.evaluators.facts.reading import Clause, Term
-from driftgate.evaluators.facts.values import same
+from driftgate.evaluators.facts.values import comparable, same
 
 # A term that is everywhere tells no clause apart, and following it everywhere would take quadratic time.
 _MOST_PLACES = 24
@@ -64,6 +64,8 @@ class Alignment:
         # What the answer adds to the question. Where that is nothing, the answer is the question's own words.
         self.news = content - given.keys.keys()
         self.answer = self.news or content
+        # Whether the answer opens with a yes or a no.
+        self.has_stance = False
         self.narrow = narrow and any(self.is_exact(wanted.keys[key]) for key in self.news)
 
     def _with_shared_keys(self, got: Index, tolerance: float) -> Index:
@@ -91,6 +93,12 @@ class Alignment:
     def is_exact(self, term: Term) -> bool:
         """Whether no other word could say the same."""
         return term.kind == "value" or term.key in self.names
+
+    def alike(self, term: Term, other: Term) -> bool:
+        """Whether they are two names, or two values of one kind."""
+        if term.value and other.value:
+            return comparable(term.value, other.value)
+        return not (term.value or other.value) and self.is_exact(term) and self.is_exact(other)
 
     def is_new(self, term: Term) -> bool:
         return term.kind != "light" and term.key not in self.wanted.keys and term.key not in self.given.keys

@@ -131,7 +131,8 @@ def _fault(question: str, wanted: list[str], got: list[str], language: Language,
     narrow = bool(language.narrow.search(question))
     said = Index(_read(got, language))
     pair = Alignment(Index(claims), said, Index(asked), language, narrow=narrow, tolerance=tolerance)
-    if yes is not None and said_yes is not None and not pair.news:
+    pair.has_stance = said_yes is not None
+    if yes is not None and pair.has_stance and not pair.news:
         pair.answer = set()
     fault = first_fault(pair)
     if not fault and yes is None and said_yes is False and not any(c.negated for c in (*claims, *said.clauses)):

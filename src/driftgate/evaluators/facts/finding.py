@@ -1,5 +1,6 @@
 """What a comparison found."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 Outcome = Literal["agrees", "differs", "open"]
@@ -13,6 +14,9 @@ class Finding(NamedTuple):
     reason: str
     score: float
     doubts: tuple[tuple[str, str], ...] = ()
+
+
+Faults = Iterator[Finding]
 
 
 def agrees(reason: str) -> Finding:

@@ -12,6 +12,7 @@ import regex
 from driftgate.evaluators.facts.language import Language
 from driftgate.evaluators.facts.numbers import in_digits, is_number_word
 from driftgate.evaluators.facts.values import Value, calendar, values_in
+from driftgate.files.json_text import preview
 
 _SIGNS = str.maketrans("’‘−–‑⁄٫٬", "''---/.,", "*`\u200b\ufeff")
 # The full stop of an initial or a title ends no sentence.
@@ -45,6 +46,10 @@ class Clause(msgspec.Struct, gc=False):
     keys: dict[str, Term] = {}
     negated: bool = False
     hedged: bool = False
+
+
+def quote(terms: list[Term]) -> str:
+    return preview(" ".join(dict.fromkeys(term.text for term in terms)))
 
 
 def sentences(text: str, language: Language) -> list[str]:

@@ -4,91 +4,18 @@ from collections.abc import Iterator
 from itertools import pairwise, product
 
 from driftgate.evaluators.facts.alignment import Alignment
-from driftgate.evaluators.facts.finding import Finding, differs, undecided
-from driftgate.evaluators.facts.reading import Clause, Term
-from driftgate.evaluators.facts.values import comparable
+from driftgate.evaluators.facts.finding import Faults, Finding, differs, undecided
+from driftgate.evaluators.facts.reading import Clause, Term, quote
+from driftgate.evaluators.facts.value_rules import counted, values
 from driftgate.files.json_text import preview
 
-Faults = Iterator[Finding]
-_DIRECTION = {"above": 1, "from": 1, "below": -1, "upto": -1}
 _NEGATING_PREFIXES = ("un", "in", "im", "il", "ir", "dis", "non", "не", "nie", "ne")
 _ROLE_LINKS = ("from", "to", "by", "than", "into", "-")
 _PREPOSITIONS = ("from", "by", "into", "in", "at", "with", "of", "for")
-_RATE_LINKS = ("per", "/", "one", "each", "every", "pro", "par", "por")
 _FIXED_WORD_ORDER = ("en", "zh")
 _LONGEST_NAME = 3
 _MOST_LEFT_OUT = 2
 _LEAST_COVERED = 2 / 3
-
-
-def _quote(terms: list[Term]) -> str:
-    return preview(" ".join(dict.fromkeys(term.text for term in terms)))
-
-
-def _alike(term: Term, other: Term, pair: Alignment) -> bool:
-    if term.value and other.value:
-        return comparable(term.value, other.value)
-    return not (term.value or other.value) and pair.is_exact(term) and pair.is_exact(other)
-
-
-def _after(term: Term, clause: Clause) -> Term | None:
-    return next((right for left, right in pairwise(clause.terms[:200]) if left is term), None)
-
-
-def _is_other_version(before: Term | None, term: Term, found: Term) -> bool:
-    """Python 3.10 is not Python 3.1."""
-    is_version = before and not term.link and (before.text[0].isupper() or before.key == "version")
-    return bool(is_version and term.text != found.text and term.text.rstrip("0") == found.text.rstrip("0"))
-
-
-def values(pair: Alignment) -> Faults:
-    """Every number, date and time is there, with its unit and on the same side of its bound."""
-    for clause, near in pair.pairs:
-        for before, term in pairwise([None, *clause.terms]):
-            if not (term and term.value):
-                continue
-            if found := next((other.keys[term.key] for other in near if term.key in other.keys), None):
-                bounds = {term.bound, found.bound}
-                reason = f"says {preview(found.text)}, expected {preview(term.text)}"
-                if {_DIRECTION.get(bound or "") for bound in bounds} == {1, -1}:
-                    yield undecided(reason) if clause.negated != near[0].negated else differs(reason)
-                elif (None in bounds and bounds & {"above", "below"}) or _is_other_version(before, term, found):
-                    yield undecided(reason)
-            elif term.key not in pair.got.keys:
-                others = [other for other in pair.got.values[:50] if pair.is_new(other)]
-                rival = next((other for other in others if _alike(term, other, pair)), None)
-                if not rival and {"date", "either date"} <= {o.value.kind for o in (term, *others) if o.value}:
-                    yield undecided(f"cannot tell day from month beside {preview(term.text)}")
-                elif rival or (others and term.key in pair.answer):
-                    yield differs(f"says {preview((rival or others[0]).text)}, expected {preview(term.text)}")
-                elif term.key in pair.answer:
-                    yield (undecided if term.value.amount in (0, 1) else differs)(f"lacks {preview(term.text)}")
-
-
-def counted(pair: Alignment) -> Faults:
-    """A number counts the same thing, at the same rate; "a month" is not "2 months"."""
-    for clause, near in pair.pairs:
-        for term, noun in pairwise(clause.terms):
-            if not term.value or noun.kind != "word" or noun.key in pair.got.keys:
-                continue
-            if noun.link in _RATE_LINKS and noun.key not in pair.given.keys:
-                yield undecided(f"lacks {_quote([noun])} after {_quote([term])}")
-            for other in (other for other in near if term.key in other.keys):
-                found = other.keys[term.key]
-                after = _after(found, other)
-                has_unit = found.value and found.value.units and not term.value.units and not noun.link
-                if has_unit or (after and after.link == noun.link and pair.is_new(after)):
-                    said = [found] if has_unit or not after else [found, after]
-                    yield undecided(f"says {_quote(said)}, expected {_quote([term, noun])}")
-        for other in near[:1]:
-            for term, noun in pairwise(other.terms):
-                if not term.value or noun.link or noun.kind == "value":
-                    continue
-                wanted = clause.keys.get(term.key)
-                if wanted and wanted.value and wanted.value.units and not term.value.units and pair.is_new(noun):
-                    yield undecided(f"says {_quote([term, noun])}, expected {_quote([wanted])}")
-                elif pair.is_new(term) and noun.key in clause.keys and clause.keys[noun.key].link == "one":
-                    yield undecided(f"says {_quote([term, noun])}, expected one")
 
 
 def names(pair: Alignment) -> Faults:
@@ -101,9 +28,9 @@ def names(pair: Alignment) -> Faults:
         if owed := [term for term in missing if term.key in pair.answer]:
             # Japan and Japanese may be one name.
             if rivals and not any(rival.key[:4] == term.key[:4] for rival, term in product(rivals[:9], owed[:9])):
-                yield differs(f"says {_quote(rivals)}, expected {_quote(owed)}")
+                yield differs(f"says {quote(rivals)}, expected {quote(owed)}")
             else:
-                yield undecided(f"lacks {_quote(owed)}")
+                yield undecided(f"lacks {quote(owed)}")
 
 
 def negation(pair: Alignment) -> Faults:
@@ -146,9 +73,7 @@ def opposites(pair: Alignment) -> Faults:
                 }
             for key in sorted(key for key in keys if key in other.keys and key not in clause.keys):
                 is_clear = clause.negated == other.negated and term.kind != "light" and term.key not in pair.got.keys
-                yield (differs if is_clear else undecided)(
-                    f"says {_quote([other.keys[key]])}, expected {_quote([term])}"
-                )
+                yield (differs if is_clear else undecided)(f"says {quote([other.keys[key]])}, expected {quote([term])}")
 
 
 def rivals(pair: Alignment) -> Faults:
@@ -156,7 +81,7 @@ def rivals(pair: Alignment) -> Faults:
     for clause, _ in pair.pairs:
         topic = clause.keys.keys() | (pair.given.keys.keys() if len(pair.wanted.clauses) == 1 else set())
         for term in (term for term in clause.terms if term.key in pair.answer and pair.is_exact(term)):
-            context = {key for key in topic if key not in pair.answer or not _alike(term, pair.wanted.keys[key], pair)}
+            context = {key for key in topic if key not in pair.answer or not pair.alike(term, pair.wanted.keys[key])}
             near = pair.got.near([term.key, *list(topic)[:30]])
             held = max((len(context & other.keys.keys()) for other in near if term.key in other.keys), default=None)
             for other in near if held is not None else ():
@@ -166,14 +91,14 @@ def rivals(pair: Alignment) -> Faults:
                 found = [
                     t
                     for t in other.terms
-                    if _alike(term, t, pair) and t.key not in topic and t.key not in pair.given.keys
+                    if pair.alike(term, t) and t.key not in topic and t.key not in pair.given.keys
                 ]
                 # A name that opens a sentence looks like any other word.
                 if not (found or term.value) and pair.is_new(other.terms[0]) and other.terms[0].text.istitle():
                     found = other.terms[:1] * all(not pair.is_new(t) for t in other.terms[1:])
                 says_no_more = all(t in found or not pair.is_new(t) for t in other.terms)
                 if found and (shared > (held or 0) or (shared == held and says_no_more and pair.is_new(found[0]))):
-                    yield undecided(f"says {_quote(found)} where {_quote([term])} is expected")
+                    yield undecided(f"says {quote(found)} where {quote([term])} is expected")
 
 
 def alternatives(pair: Alignment) -> Faults:
@@ -184,10 +109,10 @@ def alternatives(pair: Alignment) -> Faults:
                 is_range = right.link in ("-", "to") and all(
                     t.value and t.value.kind == "number" for t in (left, right)
                 )
-                is_listed = right.link in ("either", "and") and _alike(term, other, pair)
+                is_listed = right.link in ("either", "and") and pair.alike(term, other)
                 is_choice = right.link == "either" and len(pair.answer) == 1
                 if is_choice or ((is_listed or is_range) and pair.is_new(other)):
-                    yield undecided(f"offers {_quote([other])} beside {_quote([term])}")
+                    yield undecided(f"offers {quote([other])} beside {quote([term])}")
 
 
 def roles(pair: Alignment) -> Faults:
@@ -200,11 +125,11 @@ def roles(pair: Alignment) -> Faults:
         # The same order with the voice changed, as in "A beat B" and "A was beaten by B".
         for left, right in zip(wanted[2:], got[2:], strict=False):
             if {left.link, right.link} == {"", "by"} and left.key in pair.names:
-                yield undecided(f"{_quote([left])} has another role")
+                yield undecided(f"{quote([left])} has another role")
     for key in sorted(shared):
         ends = {pair.wanted.keys[key].link, pair.got.keys[key].link}
         if ends == {"from", "to"} and len(pair.got.places[key]) == 1 and pair.got.keys[key].kind != "light":
-            yield undecided(f'"from" and "to" have changed places at {_quote([pair.got.keys[key]])}')
+            yield undecided(f'"from" and "to" have changed places at {quote([pair.got.keys[key]])}')
     before, after = (side[moved[0] : moved[-1] + 1] if moved else [] for side in (wanted, got))
     for head, tail in product(range(1, _LONGEST_NAME + 1), repeat=2):
         first, middle, last = before[:head], before[head:-tail], before[-tail:]
@@ -218,8 +143,8 @@ def roles(pair: Alignment) -> Faults:
         is_tied = (middle or links[-1] in _ROLE_LINKS) and not is_list and not is_equation
         exact = [pair.is_exact(side[0]) and pair.is_exact(side[-1]) for side in (first, last)]
         is_plain = pair.language.code in _FIXED_WORD_ORDER and not any(exact)
-        if is_tied and (is_plain or (all(exact) and _alike(first[0], last[0], pair))):
-            yield differs(f"{_quote(first)} and {_quote(last)} have changed places")
+        if is_tied and (is_plain or (all(exact) and pair.alike(first[0], last[0]))):
+            yield differs(f"{quote(first)} and {quote(last)} have changed places")
 
 
 def steps(pair: Alignment) -> Faults:
@@ -253,7 +178,7 @@ def wording(pair: Alignment) -> Faults:
     for clause, near in pair.pairs:
         owed = [term for term in clause.terms if term.key in pair.answer]
         if owed and all(term.key in lost for term in owed):
-            yield undecided(f"lacks {_quote(owed)}")
+            yield undecided(f"lacks {quote(owed)}")
         fillers = {
             slot: term
             for other in near[:2]
@@ -263,16 +188,26 @@ def wording(pair: Alignment) -> Faults:
         for term, slot in _slots(clause):
             is_tight = len(slot) == 6 or (term.key in pair.answer and not pair.narrow) or term.key in pair.names
             if term.key in lost and slot in fillers and is_tight and not (term.kind == "light" and pair.narrow):
-                yield undecided(f"says {_quote([fillers[slot]])}, expected {_quote([term])}")
+                yield undecided(f"says {quote([fillers[slot]])}, expected {quote([term])}")
     owed = [term for term in missing if term.key in pair.answer]
-    if len(owed) > _MOST_LEFT_OUT * pair.narrow:
+    is_qualified = any(term.link in ("for", "with") or term.text.lower() == "only" for term in owed)
+    if is_qualified or len(owed) > _MOST_LEFT_OUT * pair.narrow:
         absent = len({term.key for term in owed})
         is_reworded = absent <= sum(map(pair.is_new, pair.got.terms)) and pair.language.spaced
         # A verb is often reworded. What ends a clause or follows a preposition is more often the point.
         last = {clause.terms[-1].key for clause in pair.wanted.clauses}
         is_point = any(term.key in last or term.link in _PREPOSITIONS for term in owed)
         if is_point or not is_reworded or 1 - absent / len(pair.answer) < _LEAST_COVERED:
-            yield undecided(f"lacks {_quote(owed)}")
+            yield undecided(f"lacks {quote(owed)}")
+
+
+def insertions(pair: Alignment) -> Faults:
+    """A claim that only repeats the question can be undone by any word, as in "has lost its licence"."""
+    for clause, near in pair.pairs if pair.answer and not pair.news and not pair.has_stance else ():
+        for other in near[:1]:
+            shared = [at for at, term in enumerate(other.terms) if term.key in clause.keys]
+            if added := [term for term in other.terms[: shared[-1]] if pair.is_new(term)]:
+                yield undecided(f"adds {quote(added)}")
 
 
 def unread(pair: Alignment) -> Faults:
@@ -281,10 +216,10 @@ def unread(pair: Alignment) -> Faults:
     if pair.language.code == "en" and not any(term.link.isalpha() for term in terms):
         for clause, near in pair.pairs:
             if added := [term for other in near[:1] for term in other.terms if clause.terms[1:] and pair.is_new(term)]:
-                yield undecided(f"adds {_quote(added)}")
+                yield undecided(f"adds {quote(added)}")
 
 
-RULES = (values, negation, opposites, names, roles, counted, rivals, alternatives, steps, wording, unread)
+RULES = (values, negation, opposites, names, roles, counted, rivals, alternatives, steps, wording, insertions, unread)
 
 
 def first_fault(pair: Alignment) -> Finding | None:
