@@ -201,13 +201,17 @@ def wording(pair: Alignment) -> Faults:
             yield undecided(f"lacks {quote(owed)}")
 
 
-def insertions(pair: Alignment) -> Faults:
-    """A claim that only repeats the question can be undone by any word, as in "has lost its licence"."""
-    for clause, near in pair.pairs if pair.answer and not pair.news and not pair.has_stance else ():
+def additions(pair: Alignment) -> Faults:
+    """A new word is harmless beside a whole claim. Inside one, or where a word is gone, it could mean anything."""
+    is_bare = not pair.news and not pair.has_stance
+    for clause, near in pair.pairs if pair.answer and not pair.narrow else ():
+        gone = [t for t in clause.terms if t.key not in pair.got.keys and (is_bare or t.kind != "light")]
+        if pair.has_stance:
+            gone = [term for term in gone if term.key in pair.answer]
         for other in near[:1]:
-            shared = [at for at, term in enumerate(other.terms) if term.key in clause.keys]
-            if added := [term for term in other.terms[: shared[-1]] if pair.is_new(term)]:
-                yield undecided(f"adds {quote(added)}")
+            end = max(at for at, term in enumerate(other.terms) if term.key in clause.keys) * is_bare
+            if added := [term for term in other.terms[: None if gone else end] if pair.is_new(term)]:
+                yield undecided(f"says {quote(added)}, expected {quote(gone)}" if gone else f"adds {quote(added)}")
 
 
 def unread(pair: Alignment) -> Faults:
@@ -219,7 +223,7 @@ def unread(pair: Alignment) -> Faults:
                 yield undecided(f"adds {quote(added)}")
 
 
-RULES = (values, negation, opposites, names, roles, counted, rivals, alternatives, steps, wording, insertions, unread)
+RULES = (values, negation, opposites, names, roles, counted, rivals, alternatives, steps, wording, additions, unread)
 
 
 def first_fault(pair: Alignment) -> Finding | None:

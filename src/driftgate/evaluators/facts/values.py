@@ -101,6 +101,8 @@ def _quantities(text: str, language: Language) -> list[Span]:
         else:
             number = amount(match["digits"], language)
         units, end = unit_names.unit_at(text, match.end(), language)
+        if match["money"] and text[match.end() : end] == "m":
+            number = number and number * 1e6
         if match["money"] and not any(family(unit) == "money" for unit in units):
             units, end = unit_names.named(match["money"].strip(), language), match.end()
         is_code = not units and (re.match(r"[A-Za-z_]", text[end : end + 1]) or re.fullmatch(r"0\d+", match[0]))
