@@ -109,7 +109,7 @@ def test_support_by_documents(answer, outcome):
 
 def test_a_judge_settles_only_what_is_open():
     doubt = compare("How?", "Votes are counted by hand.", "Votes are counted manually.")
-    assert settle(doubt, lambda pairs: [(0.95, 0.04, 0.01)] * len(pairs)).outcome == "agrees"
+    assert settle(doubt, lambda pairs: [(0.98, 0.01, 0.01)] * len(pairs)).outcome == "agrees"
     assert settle(doubt, lambda pairs: [(0.5, 0.4, 0.1)] * len(pairs)).outcome == "differs"
     assert settle(compare("", "5", "6"), lambda pairs: [(1, 0, 0)]).outcome == "differs"
 

@@ -30,7 +30,7 @@ class Subject(msgspec.Struct, gc=False):
         return self.context
 
 
-class Grade(msgspec.Struct, gc=False):
+class Grade(msgspec.Struct, gc=False, omit_defaults=True):
     """A judgement: whether the answer passed, why, and a score from 0 to 1 (by default 1 or 0)."""
 
     passed: bool

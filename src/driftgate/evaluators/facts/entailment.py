@@ -6,7 +6,8 @@ from driftgate.evaluators.facts.finding import Finding
 
 # For each (premise, hypothesis): the probabilities of entailment, neutral and contradiction.
 Infer = Callable[[Sequence[tuple[str, str]]], Sequence[tuple[float, float, float]]]
-THRESHOLD = 0.8
+# High, because a model is often fairly sure of text that it reads badly.
+THRESHOLD = 0.95
 
 
 def settle(finding: Finding, infer: Infer, threshold: float = THRESHOLD) -> Finding:

@@ -205,12 +205,20 @@ def additions(pair: Alignment) -> Faults:
     """A new word is harmless beside a whole claim. Inside one, or where a word is gone, it could mean anything."""
     is_bare = not pair.news and not pair.has_stance
     for clause, near in pair.pairs if pair.answer and not pair.narrow else ():
-        gone = [t for t in clause.terms if t.key not in pair.got.keys and (is_bare or t.kind != "light")]
-        if pair.has_stance:
-            gone = [term for term in gone if term.key in pair.answer]
         for other in near[:1]:
-            end = max(at for at, term in enumerate(other.terms) if term.key in clause.keys) * is_bare
-            if added := [term for term in other.terms[: None if gone else end] if pair.is_new(term)]:
+            gone = [
+                t for t in clause.terms if t.key not in pair.got.keys and (t.key in pair.answer or not pair.has_stance)
+            ]
+            # One light word may stand in for another.
+            if any(term.kind == "light" and term.key not in clause.keys for term in other.terms):
+                gone = [term for term in gone if term.kind != "light"]
+            last = max(at for at, term in enumerate(other.terms) if term.key in clause.keys)
+            beside = other.terms if gone else other.terms[: last * is_bare]
+            if any(term.kind != "light" for term in gone):
+                beside = [
+                    t for part in pair.got.near(list(other.keys)) if part.sentence == other.sentence for t in part.terms
+                ]
+            if added := [term for term in beside if pair.is_new(term)]:
                 yield undecided(f"says {quote(added)}, expected {quote(gone)}" if gone else f"adds {quote(added)}")
 
 
