@@ -68,6 +68,14 @@ class Rows:
         arguments = ["check", "decguard.yaml", "-d", "production.jsonl"]
         return self._offline("check, 200,000 records", arguments, faster=10, memory=1 / 3)
 
+    def text(self) -> bool:
+        workload("golden", self._folder, 10_000, self._seed)
+        load = [sys.executable, "-c", "import yaml; yaml.load(open('golden-sets/qa.yaml'), yaml.CSafeLoader)"]
+        ours, floor = self._time(
+            "run, 10,000 recorded text cases", {"driftgate": [DRIFTGATE, "run"], "PyYAML alone": load}, 5
+        )
+        return verdict("time over PyYAML's load", ours.wall_s / floor.wall_s, at_most=1.4)
+
     def _live(self, calls: int, in_flight: int, rounds: int) -> list[Cost]:
         with model_server("--latency-ms", "50") as url:
             workload("decisions", self._folder, calls, self._seed, "--url", url, "--concurrency", str(in_flight))

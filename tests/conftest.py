@@ -20,7 +20,20 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-_OUTSIDE_SETTINGS = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GROQ_", "OLLAMA_", "GOOGLE_", "AWS_", "REGTRACE_", "DRIFTGATE_", "DECIMAL_", "GITHUB_", "FORCE_COLOR")
+_OUTSIDE_SETTINGS = (
+    "OPENAI_",
+    "ANTHROPIC_",
+    "GEMINI_",
+    "GROQ_",
+    "OLLAMA_",
+    "GOOGLE_",
+    "AWS_",
+    "REGTRACE_",
+    "DRIFTGATE_",
+    "DECIMAL_",
+    "GITHUB_",
+    "FORCE_COLOR",
+)
 
 
 @pytest.fixture(autouse=True)

@@ -176,7 +176,7 @@ def test_openai_sends_only_what_is_set(serve, write, monkeypatch):
     assert seen.body == {"model": "m", "max_completion_tokens": 5, "messages": messages}
     assert (seen.path, seen.headers["authorization"]) == ("/v1/chat/completions", "Bearer sk-test-0123456789")
     assert (record.metrics.usage, record.results[0].model_version) == (
-        {"input_tokens": 7, "output_tokens": 3},
+        {"input_tokens": 7, "output_tokens": 3, "cost_usd": None},
         "m-2027",
     )
 

@@ -60,7 +60,7 @@ class Backend(Generic[S]):
         return None
 
     def worst_cost(self, request: Request) -> float | None:
-        """The most that one attempt can cost, in US dollars: 0 if it has no price list, None if it is not on its list."""
+        """The most that one attempt can cost, in US dollars: 0 with no price list, None if it is not on its list."""
         return 0.0
 
     def served(self, answers: Iterable[Answer]) -> dict[str, Any]:

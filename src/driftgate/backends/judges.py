@@ -59,7 +59,9 @@ class ChatJudge(Backend[ModelSettings]):
                 return Answer(msgspec.to_builtins(read_form(completion.text, form)), usage=usage)
             except ValueError as error:
                 fault = str(error)
-        raise UnusableAnswer(f"no usable reply in {self._attempts} attempts: {fault}. It said {preview(completion.text, 2000)}", usage)
+        raise UnusableAnswer(
+            f"no usable reply in {self._attempts} attempts: {fault}. It said {preview(completion.text, 2000)}", usage
+        )
 
 
 class NliJudge(Backend[NliSettings]):

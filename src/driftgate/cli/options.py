@@ -33,7 +33,10 @@ def _format(context: click.Context, parameter: click.Parameter, name: str | None
 
 
 def _format_option(name: str, choices: list[str], **settings: Any) -> Callable[[Any], Any]:
-    kind, told = click.Choice(choices, case_sensitive=False), "What to print; text and table are other names for terminal."
+    kind, told = (
+        click.Choice(choices, case_sensitive=False),
+        "What to print; text and table are other names for terminal.",
+    )
     return click.option("--format", "-f", name, type=kind, is_eager=True, help=told, **settings)
 
 
@@ -44,11 +47,15 @@ reporting = together(
     click.option("--fail-on-warn", is_flag=True, help="Exit 1 when only warnings do not hold."),
     click.option("--verbose", "-v", is_flag=True, help="List everything, at full length."),
 )
-config = click.option("--config", "-c", type=click.Path(exists=True, path_type=Path), help="The project's file or folder.")
+config = click.option(
+    "--config", "-c", type=click.Path(exists=True, path_type=Path), help="The project's file or folder."
+)
 dataset = click.option("--dataset", "-d", type=FILE, help="Cases to use in place of the contract's.")
 backend = click.option("--backend", "-b", help="A backend named in the contract's `backends`.")
 healthcheck = click.option("--healthcheck/--no-healthcheck", default=True, help="Check the backend's health first.")
-max_cost = click.option("--max-cost", type=click.FloatRange(0), metavar="USD", help="Stop before spending more than this.")
+max_cost = click.option(
+    "--max-cost", type=click.FloatRange(0), metavar="USD", help="Stop before spending more than this."
+)
 asking = together(
     click.option("--max-concurrency", type=click.IntRange(1, 256), help="Calls at once."),
     click.option("--repeats", type=click.IntRange(1, 100), help="Ask each case this many times."),

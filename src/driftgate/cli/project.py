@@ -24,7 +24,9 @@ _CI_VARIABLES = ("CI", "GITHUB_ACTIONS", "GITLAB_CI", "CIRCLECI")
 @click.option("--generate", is_flag=True, help="Ask a golden set's generator for the outputs that are null.")
 @click.option("--bail", is_flag=True, help="Stop after the first contract that does not pass.")
 @click.option("--ci/--no-ci", default=None, help="Behave as in CI, or not. Default: by the environment.")
-@click.option("--trigger", "-t", type=click.Choice(["cli", "ci", "watch"]), help="What started this run, for the record.")
+@click.option(
+    "--trigger", "-t", type=click.Choice(["cli", "ci", "watch"]), help="What started this run, for the record."
+)
 @click.option("--quiet", is_flag=True, help="No progress or messages; only the report and errors.")
 @options.asking
 @options.reporting
@@ -51,7 +53,9 @@ def run(contract: str | None, given: str | None, **arguments: Any) -> int:
     return run_selected(select_contracts(contract or only, arguments.pop("config") or Path()), **arguments)
 
 
-def run_selected(project: "Project", *, dry_run: bool, ci: bool | None, quiet: bool, trigger: Any, **arguments: Any) -> int:
+def run_selected(
+    project: "Project", *, dry_run: bool, ci: bool | None, quiet: bool, trigger: Any, **arguments: Any
+) -> int:
     import asyncio
 
     from driftgate.cli.progress import watcher
@@ -60,7 +64,9 @@ def run_selected(project: "Project", *, dry_run: bool, ci: bool | None, quiet: b
 
     reporting, output = options.Reporting(arguments), project.regtrace and project.regtrace.config.output
     if ci is None:
-        ci = (not output or output.ci_mode_auto_detect) and any(os.environ.get(name, "").lower() not in ("", "0", "false") for name in _CI_VARIABLES)
+        ci = (not output or output.ci_mode_auto_detect) and any(
+            os.environ.get(name, "").lower() not in ("", "0", "false") for name in _CI_VARIABLES
+        )
     colour = {"always": True, "never": False}.get(output.color if output else "auto")
     console.set_style(colour=False if ci and colour is None else colour, quiet=quiet)
     if output:
@@ -84,7 +90,11 @@ def run_selected(project: "Project", *, dry_run: bool, ci: bool | None, quiet: b
         return reporting.deliver(outcome)
     from driftgate.render.regtrace import with_regtrace_keys
 
-    if not reporting.output and outcome.runs and (suffix := {"json": "json", "markdown": "md"}.get(reporting.format or "")):
+    if (
+        not reporting.output
+        and outcome.runs
+        and (suffix := {"json": "json", "markdown": "md"}.get(reporting.format or ""))
+    ):
         reporting.output = project.root / ".regtrace" / f"report-{outcome.runs[-1].run_id}.{suffix}"
     return reporting.deliver(outcome, lambda: with_regtrace_keys(outcome, regtrace))
 
@@ -129,5 +139,3 @@ def _decide(
         choice = f"selected {routed.result.selected} · confidence {routed.result.confidence:.3f}"
         console.show_lines([literal(f"{action} · {choice} · route {routed.route_index}")])
     return 0
-
-

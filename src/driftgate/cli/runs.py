@@ -8,7 +8,6 @@ import click
 from driftgate.cli import console, options
 from driftgate.cli.groups import evaluators
 
-
 _one_contract = options.together(
     click.argument("contract", type=options.FILE),
     options.dataset,
@@ -105,7 +104,9 @@ def compare(contract: Path, backends: tuple[str, ...], dataset: Path | None, **a
 @click.option("--min-true-negative-rate", type=click.FloatRange(0, 1), help="The share of bad answers it must fail.")
 @options.max_cost
 @options.reporting
-def agreement(contract: Path, dataset: Path | None, label: str, evaluator: str | None, max_cost: float | None, **arguments: Any) -> int:
+def agreement(
+    contract: Path, dataset: Path | None, label: str, evaluator: str | None, max_cost: float | None, **arguments: Any
+) -> int:
     """Measure a CONTRACT's evaluators against your own labels on recorded outputs."""
     import asyncio
 

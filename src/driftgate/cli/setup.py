@@ -83,7 +83,9 @@ def show_valid(valid: "list[Validation]", as_json: bool) -> int:
 @click.option("--write", "-w", is_flag=True, help="Write it into the project rather than print it.")
 @click.option("--force", is_flag=True, help="Replace a file that exists.")
 @options.config
-def scaffold(from_run: str | None, from_file: Path | None, name: str, write: bool, force: bool, config: Path | None) -> None:
+def scaffold(
+    from_run: str | None, from_file: Path | None, name: str, write: bool, force: bool, config: Path | None
+) -> None:
     """Make cases that expect the outputs you already have."""
     from driftgate.project import scaffolding
     from driftgate.project.config import load_project, project_around

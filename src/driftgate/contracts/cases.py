@@ -145,7 +145,10 @@ class CaseMaker:
             misplaced = fields.keys() & {"input", "expected", "output", "tool_calls"}
             faults += [(key, "a conversation has this on each of its turns") for key in misplaced]
             expected = [turn.expected for turn in turns]
-            fields |= {"input": [turn.user for turn in turns], "expected": expected if any(e is not None for e in expected) else None}
+            fields |= {
+                "input": [turn.user for turn in turns],
+                "expected": expected if any(e is not None for e in expected) else None,
+            }
         if faults or "input" not in fields:
             raise BadCase(faults or [("input", "missing or empty; every case needs one")])
         if self._labels and type(soft_label := fields.get("expected")) is dict:
@@ -213,7 +216,9 @@ class CaseMaker:
     def _turns(self, value: Any) -> list[Turn]:
         written = self._structured(value) if self._from_table else value
         if not self.is_text or not isinstance(written, list) or not written:
-            raise ValueError("expected a list of turns, each with `user`" if self.is_text else "a decision has no turns")
+            raise ValueError(
+                "expected a list of turns, each with `user`" if self.is_text else "a decision has no turns"
+            )
         return [_turn(turn, number) for number, turn in enumerate(written, 1)]
 
     def _context(self, value: Any) -> list[Any]:
@@ -250,7 +255,13 @@ def _turn(written: Any, number: int) -> Turn:
     if "user" not in fields:
         raise ValueError(f"turn {number} needs `user`, what the user says")
     calls = normal_calls(plain(fields["tool_calls"])) if "tool_calls" in fields else None
-    return Turn(_text(fields["user"]), _value(fields.get("expected")), _value(fields.get("output")), calls, fields.get("evaluators"))
+    return Turn(
+        _text(fields["user"]),
+        _value(fields.get("expected")),
+        _value(fields.get("output")),
+        calls,
+        fields.get("evaluators"),
+    )
 
 
 def _misplaced(key: str, named: set[str | None]) -> str | None:

@@ -13,11 +13,11 @@ from driftgate.contracts.decisions import Decision, Policy
 from driftgate.contracts.properties import Fuzz, Properties
 from driftgate.contracts.regtrace.config import CONFIG_FILES, Regtrace, read_config
 from driftgate.contracts.regtrace.golden_sets import Origin, golden_terms, is_golden_set
-from driftgate.files.search import find_upward
 from driftgate.contracts.settings import Block, Faults, Name, Probability, Reader, Settings, Text
 from driftgate.errors import DriftgateError, suggest
 from driftgate.files.documents import Document
 from driftgate.files.json_text import encode, plain
+from driftgate.files.search import find_upward
 from driftgate.files.text import digest_of, read_text
 
 MAX_CONTRACT_BYTES = 50_000_000
@@ -163,7 +163,9 @@ class Contract(msgspec.Struct, frozen=True):
     def evaluators_digest(self) -> str | None:
         if self.origin:
             metrics = self.origin.regtrace.config.metrics
-            return digest_of(encode([metrics.enabled, metrics.default_threshold, metrics.factuality, metrics.format, metrics.tone]))
+            return digest_of(
+                encode([metrics.enabled, metrics.default_threshold, metrics.factuality, metrics.format, metrics.tone])
+            )
         return digest_of(encode(self.terms.evaluators.value, sort_keys=True)) if self.terms.evaluators else None
 
     @property

@@ -49,7 +49,10 @@ def read_judge(block: Block, reader: Reader) -> JudgeSettings | None:
     first = block.inner({key: value for key, value in given.items() if key not in own})
     members = []
     for place in filter(None, (first, options.fallback)):
-        kinds: dict[str, type[BackendSettings]] = {**MODEL_PROVIDERS, **({} if options.fallback else {"nli": NliSettings})}
+        kinds: dict[str, type[BackendSettings]] = {
+            **MODEL_PROVIDERS,
+            **({} if options.fallback else {"nli": NliSettings}),
+        }
         if (member := read_by_provider(place, kinds, reader)) and reader.check(place, _member_faults(member)):
             members.append(member)
     return JudgeSettings(members, options.attempts, options.cache) if len(reader.problems) == problems_before else None

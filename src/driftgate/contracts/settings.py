@@ -155,7 +155,9 @@ class Reader:
         for key, value in block.value.items():
             inner, name = block.inner(value, key), normal_key(key)
             if name not in known and info.cls.tolerates_unknown and not nearest(name, info.cls.never_misspelt, 0.75):
-                self.notices.append(str(inner.document.problem(inner.at, f"unknown key, ignored; {suggest(name, known)}")))
+                self.notices.append(
+                    str(inner.document.problem(inner.at, f"unknown key, ignored; {suggest(name, known)}"))
+                )
             elif name not in known:
                 self.refuse(inner, f"unknown key; {suggest(name, known)}" if known else "unknown key; remove it")
                 meant.add(nearest(name, known))

@@ -12,12 +12,12 @@ def normal_calls(calls: Any) -> list[dict[str, Any]]:
 
 
 def _normal(call: Any) -> dict[str, Any]:
-    fields = {"name": call} if isinstance(call, str) else call if isinstance(call, dict) else {}
+    fields: Any = {"name": call} if isinstance(call, str) else call if isinstance(call, dict) else {}
     fields = fields["function"] if isinstance(fields.get("function"), dict) else fields
     name = fields.get("name") or fields.get("tool_name") or fields.get("tool")
     if not isinstance(name, str):
         raise ValueError(f"a tool call needs a `name`, found {preview(call)}")
-    arguments = next((fields[key] for key in ("args", "arguments", "input") if fields.get(key) is not None), {})
+    arguments: Any = next((fields[key] for key in ("args", "arguments", "input") if fields.get(key) is not None), {})
     with contextlib.suppress(BadJson):
         arguments = parse(arguments or "{}") if isinstance(arguments, str) else arguments
     return {"name": name, "args": arguments}

@@ -42,7 +42,9 @@ class Engine:
     async def ask_all(self, requests: Sequence[Request], task: str) -> list[Reply]:
         return await self.for_each(self.ask, requests, task)
 
-    async def for_each(self, work: Callable[[Request], Awaitable[T]], requests: Sequence[Request], task: str) -> list[T]:
+    async def for_each(
+        self, work: Callable[[Request], Awaitable[T]], requests: Sequence[Request], task: str
+    ) -> list[T]:
         """For work that asks this engine, perhaps more than once."""
         done = await map_concurrently(work, requests, self._concurrency, self._watcher, task)
         await self._caller.stop_if_hopeless()

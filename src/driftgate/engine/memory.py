@@ -29,7 +29,16 @@ class Memory:
         digest = self._backend_hash.copy()
         digest.update(
             encode(
-                (case.id, case.input, case.system_prompt, case.context, case.metadata, request.labels, request.repeat, request.history)
+                (
+                    case.id,
+                    case.input,
+                    case.system_prompt,
+                    case.context,
+                    case.metadata,
+                    request.labels,
+                    request.repeat,
+                    request.history,
+                )
             )
         )
         return digest.hexdigest()[:32]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from driftgate.contracts.settings import Probability, Text
-from driftgate.evaluators.base import CannotJudge, Check, Evaluator, Grade, Judge, JudgeUse, Resources, Subject
+from driftgate.evaluators.base import Check, Evaluator, Grade, Judge, JudgeUse, Resources, Subject
 from driftgate.evaluators.factuality import Factuality, grade_of
 from driftgate.evaluators.rulings import Preference, Ruling
 from driftgate.evaluators.tone import Tone
@@ -33,7 +33,13 @@ _SUPPORT = (
 
 def _material(subject: Subject) -> dict[str, Any]:
     case = subject.case
-    return {"history": subject.history, "input": case.input, "context": subject.context, "expected": case.expected, "output": subject.output}
+    return {
+        "history": subject.history,
+        "input": case.input,
+        "context": subject.context,
+        "expected": case.expected,
+        "output": subject.output,
+    }
 
 
 async def _ruled(judge: Judge, task: str, material: dict[str, Any], threshold: float | None) -> Grade:
@@ -50,7 +56,9 @@ async def _ruled(judge: Judge, task: str, material: dict[str, Any], threshold: f
 def _marked(grade: Grade, threshold: float | None) -> Grade:
     """A threshold can fail what the rules passed, and never the reverse."""
     if grade.passed and grade.score is not None and grade.score < (threshold or 0):
-        return msgspec.structs.replace(grade, passed=False, reason=f"{grade.reason}; {grade.score:.2f} is below {threshold:g}")
+        return msgspec.structs.replace(
+            grade, passed=False, reason=f"{grade.reason}; {grade.score:.2f} is below {threshold:g}"
+        )
     return grade
 
 
@@ -65,7 +73,9 @@ class Rubric(Evaluator, frozen=True, kw_only=True):
 
     def bind(self, resources: Resources) -> Check:
         task = f'Does "output" meet this rubric?\n\n{self.rubric}'
-        return lambda s: _ruled(resources.judge, task, _material(s) | {"tool_calls": s.tool_calls or None}, self.threshold)
+        return lambda s: _ruled(
+            resources.judge, task, _material(s) | {"tool_calls": s.tool_calls or None}, self.threshold
+        )
 
 
 def _settling(evaluator: "JudgedFactuality | Faithfulness", judge: Judge, task: str, hidden: dict[str, None]) -> Check:
@@ -75,7 +85,9 @@ def _settling(evaluator: "JudgedFactuality | Faithfulness", judge: Judge, task: 
         from driftgate.evaluators.facts import settle
 
         chances, name = await judge.infer(finding.doubts)
-        return msgspec.structs.replace(_marked(grade_of(settle(finding, lambda _: chances)), evaluator.threshold), judge=name)
+        return msgspec.structs.replace(
+            _marked(grade_of(settle(finding, lambda _: chances)), evaluator.threshold), judge=name
+        )
 
     def check(subject: Subject) -> Grade | Awaitable[Grade]:
         if evaluator.depth != "deep":
@@ -141,7 +153,9 @@ class JudgedTone(Tone, frozen=True, kw_only=True):
         return "if_there" if self._weights else "never"
 
     def bind(self, resources: Resources) -> Check:
-        target = f"this tone: {self.profile}" if self.profile else 'the tone of "expected", or else a civil and helpful one'
+        target = (
+            f"this tone: {self.profile}" if self.profile else 'the tone of "expected", or else a civil and helpful one'
+        )
         aspects = ", ".join(f"{name.replace('_', ' ')} (weight {weight:g})" for name, weight in self._weights.items())
         task = f'Does "output" have {target}? Judge tone alone, and not facts. Consider: {aspects}.'
 

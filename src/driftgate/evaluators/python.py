@@ -81,6 +81,11 @@ class PythonCheck(Evaluator, frozen=True, kw_only=True):
             wanted = "true, false, a score from 0 to 1, or driftgate.Grade"
             raise CannotJudge(f"{self.function} returned {preview(repr(returned))[1:-1]}; expected {wanted}")
         if result.passed is not None:
-            return Grade(result.passed, result.reason or f"{self.function} returned {result.passed}", result.score, result.skipped)
+            return Grade(
+                result.passed,
+                result.reason or f"{self.function} returned {result.passed}",
+                result.score,
+                result.skipped,
+            )
         reason = result.reason or f"{self.function} scored {result.score:g}; the threshold is {self.threshold:g}"
         return Grade((result.score or 0) >= self.threshold, reason, result.score)

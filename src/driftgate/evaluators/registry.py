@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from driftgate.contracts.settings import Block, Reader, normal_key
 from driftgate.errors import RunStopped, describe, suggest
-from driftgate.evaluators import json_checks, python, text
+from driftgate.evaluators import format, json_checks, judged, python, text, tools
 from driftgate.evaluators.base import CannotJudge, Check, Evaluation, Evaluator, Grade, Subject
 from driftgate.files.json_text import as_text
 
@@ -18,9 +18,13 @@ EVALUATORS: dict[str, type[Evaluator]] = {
     "json_valid": json_checks.JsonValid,
     "json_schema": json_checks.JsonSchema,
     "json_match": json_checks.JsonMatch,
-    "factuality": factuality.Factuality,
+    "tool_calls": tools.ToolCalls,
+    "factuality": judged.JudgedFactuality,
+    "faithfulness": judged.Faithfulness,
     "format": format.Format,
-    "tone": tone.Tone,
+    "tone": judged.JudgedTone,
+    "judge": judged.Rubric,
+    "pairwise": judged.Pairwise,
     "python": python.PythonCheck,
 }
 
@@ -77,4 +81,6 @@ def _stored(name: str, grade: Grade) -> Evaluation:
     if grade.skipped and grade.passed:
         return Evaluation(name, "skipped", None, grade.reason)
     score = float(grade.passed) if grade.score is None else grade.score
-    return Evaluation(name, "passed" if grade.passed else "failed", score, grade.reason, grade.judge, grade.confidence, grade.usage)
+    return Evaluation(
+        name, "passed" if grade.passed else "failed", score, grade.reason, grade.judge, grade.confidence, grade.usage
+    )

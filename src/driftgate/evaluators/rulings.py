@@ -43,7 +43,11 @@ class Ruling(Form, kw_only=True):
     def __post_init__(self) -> None:
         if self.passed is None and self.score is None:
             raise ValueError('it has neither "pass" nor "score"')
-        if self.passed is not None and self.score is not None and (self.score < 0.5 if self.passed else self.score > 0.8):
+        if (
+            self.passed is not None
+            and self.score is not None
+            and (self.score < 0.5 if self.passed else self.score > 0.8)
+        ):
             raise ValueError('"pass" contradicts "score"')
 
 

@@ -19,7 +19,9 @@ class Call(Settings, frozen=True):
 
 
 def _patterns(calls: list[Text | Call]) -> list[dict[str, Any]]:
-    return [{"name": c} if isinstance(c, str) else {"name": c.name} | ({"args": c.args} if c.args else {}) for c in calls]
+    return [
+        {"name": c} if isinstance(c, str) else {"name": c.name} | ({"args": c.args} if c.args else {}) for c in calls
+    ]
 
 
 def _shown(call: dict[str, Any]) -> str:
@@ -28,7 +30,9 @@ def _shown(call: dict[str, Any]) -> str:
 
 def _fits(pattern: dict[str, Any], call: dict[str, Any]) -> bool:
     # Arguments that cannot be read may be the very ones that are forbidden.
-    return not any(differences(pattern, call, _LOOSELY)) or (pattern["name"] == call["name"] and isinstance(call["args"], str))
+    return not any(differences(pattern, call, _LOOSELY)) or (
+        pattern["name"] == call["name"] and isinstance(call["args"], str)
+    )
 
 
 class ToolCalls(Evaluator, frozen=True, kw_only=True):
@@ -53,9 +57,15 @@ class ToolCalls(Evaluator, frozen=True, kw_only=True):
         wanted = _patterns(self.includes)
         missing = unmatched(wanted, calls, _LOOSELY)
         yield from (f"did not call {_shown(call)}" for call in missing)
-        yield from (f"must never call {_shown(p)}" for p in _patterns(self.never) if any(_fits(p, call) for call in calls))
+        yield from (
+            f"must never call {_shown(p)}" for p in _patterns(self.never) if any(_fits(p, call) for call in calls)
+        )
         remaining = iter(calls)
-        if self.in_order and not missing and not all(any(not any(differences(p, c, _LOOSELY)) for c in remaining) for p in wanted):
+        if (
+            self.in_order
+            and not missing
+            and not all(any(not any(differences(p, c, _LOOSELY)) for c in remaining) for p in wanted)
+        ):
             yield "the calls are in another order"
         if self.only and (others := len(calls) - len(wanted) + len(missing)):
             yield f"made {others} other calls"

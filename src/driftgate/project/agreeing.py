@@ -16,7 +16,9 @@ _FAILS = ("fail", "failed", "bad", "incorrect", "wrong", "n")
 _LABELS = BOOLEANS | dict.fromkeys(_PASSES, True) | dict.fromkeys(_FAILS, False)
 
 
-async def measure_agreement(session: Session, label_key: str, evaluator: str | None, limits: Mapping[str, float]) -> Agreement:
+async def measure_agreement(
+    session: Session, label_key: str, evaluator: str | None, limits: Mapping[str, float]
+) -> Agreement:
     job, reader, labels = session.job, Reader(), {}
     if job.contract.terms.decision:
         raise DriftgateError("agreement is for evaluators, and a decision has none")
@@ -24,13 +26,18 @@ async def measure_agreement(session: Session, label_key: str, evaluator: str | N
         raise DriftgateError(f"the contract has no evaluator '{evaluator}'; {suggest(evaluator, job.checklist.names)}")
     for case in job.dataset.cases:
         given = next((value for key, value in case.metadata.items() if normal_key(key) == normal_key(label_key)), None)
-        if given is not None and (label := _LABELS.get(as_text(given).strip().casefold().removesuffix(".0"))) is not None:
+        if (
+            given is not None
+            and (label := _LABELS.get(as_text(given).strip().casefold().removesuffix(".0"))) is not None
+        ):
             labels[case.id] = label
         elif given is not None:
             reader.refuse(job.dataset.place_of(case), f"expected pass or fail, found {as_text(given)!r}", label_key)
     reader.finish()
     if not labels:
-        raise DriftgateError(f"no case has a '{label_key}' of pass or fail; add that column, or name another with --label")
+        raise DriftgateError(
+            f"no case has a '{label_key}' of pass or fail; add that column, or name another with --label"
+        )
     unlabelled = len(job.dataset.cases) - len(labels)
     job.dataset = msgspec.structs.replace(job.dataset, cases=[case for case in job.dataset.cases if case.id in labels])
     found = agreement(await run_test(session, keep=False), labels, evaluator, limits)

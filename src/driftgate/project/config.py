@@ -70,7 +70,9 @@ def _read(path: Path, *, with_contracts: bool) -> Project:
 
 def _contracts(path: Path, settings: ProjectSettings, block: Block, reader: Reader) -> list[Path]:
     contracts: dict[Path, Path] = {}
-    for index, pattern in enumerate([settings.contracts] if isinstance(settings.contracts, str) else settings.contracts):
+    for index, pattern in enumerate(
+        [settings.contracts] if isinstance(settings.contracts, str) else settings.contracts
+    ):
         is_literal = (path.parent / pattern).is_file()
         matches = [pattern] if is_literal else sorted(glob.glob(pattern, root_dir=path.parent, recursive=True))  # noqa: PTH207
         found = [path.parent / match for match in matches if not (path.parent / match).samefile(path)]

@@ -1,6 +1,5 @@
 """Asking and judging in one step: requests in, stored results out."""
 
-
 from collections.abc import Sequence
 
 import msgspec
@@ -29,7 +28,9 @@ class Examiner:
         self.contract = ContractInfo.of(job.contract)
         backend = job.backend
         details = Redactor().value(backend.details())
-        self.backend = BackendInfo(job.backend_name, backend.settings.provider, backend.model, backend.model_version, details)
+        self.backend = BackendInfo(
+            job.backend_name, backend.settings.provider, backend.model, backend.model_version, details
+        )
 
     async def examine(self, request: Request) -> CaseResult:
         if self.contract.labels:
@@ -73,7 +74,10 @@ class Examiner:
             exchanges.append((asked, reply))
             if reply.answer is None:
                 break
-            said = [{"role": "user", "content": turn.user}, {"role": "assistant", "content": as_text(reply.answer.output)}]
+            said = [
+                {"role": "user", "content": turn.user},
+                {"role": "assistant", "content": as_text(reply.answer.output)},
+            ]
             conversation = Conversation(conversation.id, conversation.history + said)
         return exchanges
 

@@ -76,9 +76,11 @@ class Validation(msgspec.Struct):
 
 
 class _Loader:
-    def __init__(self, source: ContractSource, dataset: DatasetSource | Dataset | None, project: Project | None) -> None:
+    def __init__(
+        self, source: ContractSource, dataset: DatasetSource | Dataset | None, project: Project | None
+    ) -> None:
         self.reader = Reader()
-        contract = self.contract = read_contract(source, self.reader, project and project.regtrace)
+        contract = self.contract = read_contract(source, self.reader, project.regtrace if project else None)
         self.project = project or project_around(contract.folder)
         self.setting = Setting(contract.terms.decision, [contract.folder, self.project.root])
         # What cases and backends must look like depends on the decision.
@@ -87,7 +89,13 @@ class _Loader:
                 read_with_plugins(block, PROVIDERS, BACKEND_PLUGINS, self.reader)
             self.reader.finish()
         self.dataset = dataset if isinstance(dataset, Dataset) else read_dataset(contract, dataset, self.reader)
-        self.checklist = Checklist(contract, self.dataset, contract.terms.judge or self.project.settings.judge, self.setting.folders, self.reader)
+        self.checklist = Checklist(
+            contract,
+            self.dataset,
+            contract.terms.judge or self.project.settings.judge,
+            self.setting.folders,
+            self.reader,
+        )
         self._check_segment_keys()
 
     def _check_segment_keys(self) -> None:
@@ -108,7 +116,9 @@ class _Loader:
             if cases and not recorded and not self.contract.unread:
                 message = "missing; name a backend to ask, or give each case the `output` to judge"
                 if is_golden:
-                    self.reader.refuse(self.contract.root, "no case has an actual_output; `run --generate` asks a model for them")
+                    self.reader.refuse(
+                        self.contract.root, "no case has an actual_output; `run --generate` asks a model for them"
+                    )
                 else:
                     self.reader.refuse(self.contract.root, message, "backend")
             return registry.build(registry.RECORDED, self.setting)
@@ -158,7 +168,9 @@ def load_job(
     )
 
 
-def validate(source: ContractSource, *, dataset: DatasetSource | None = None, project: Project | None = None) -> Validation:
+def validate(
+    source: ContractSource, *, dataset: DatasetSource | None = None, project: Project | None = None
+) -> Validation:
     """Check a contract, all of its backends and its cases. No code is run and no credential is read."""
     loader = _Loader(source, dataset, project)
     contract, terms, reader = loader.contract, loader.contract.terms, loader.reader

@@ -40,7 +40,11 @@ class Bench:
             name = f"{member.provider}/{member.model}"
             name += " (fallback)" * bool(index)
             assert isinstance(member, ModelSettings | NliSettings)
-            backend = NliJudge(member, setting) if isinstance(member, NliSettings) else ChatJudge(member, setting, self.settings.attempts)
+            backend = (
+                NliJudge(member, setting)
+                if isinstance(member, NliSettings)
+                else ChatJudge(member, setting, self.settings.attempts)
+            )
             try:
                 self.engines[name] = await opener(backend, self.settings.cache)
             except DriftgateError as error:
@@ -48,7 +52,9 @@ class Bench:
         if required and not self.engines:
             raise DriftgateError("; ".join(faults))
         self.kind = None if not self.engines else "chat" if self.settings.is_chat else "nli"
-        return [f"{fault[0].upper()}{fault[1:]}.{'' if self.engines else ' Rules judged in its place.'}" for fault in faults]
+        return [
+            f"{fault[0].upper()}{fault[1:]}.{'' if self.engines else ' Rules judged in its place.'}" for fault in faults
+        ]
 
     async def ask(self, task: str, material: dict[str, Any], form: type[F]) -> tuple[F, str, dict[str, Any] | None]:
         answer, name = await self._answer([form.__name__, judge_messages(task, material, form)])
@@ -70,7 +76,7 @@ class Bench:
             if reply and reply.answer:
                 return msgspec.structs.replace(reply.answer, usage=add_usage(usage, reply.answer.usage)), name
             faults.append(f"{name}: {reply.error if reply else self._stopped[name]}")
-            usage = add_usage(usage, reply and reply.usage)
+            usage = add_usage(usage, reply.usage if reply else None)
         if self.engines and len(self._stopped) == len(self.engines):
             raise RunStopped(f"no judge can answer. {'; '.join(faults)}")
         raise CannotJudge(f"the judge gave no verdict. {'; '.join(faults) or 'None is set up'}", usage)

@@ -9,7 +9,7 @@ from driftgate.contracts.datasets import Dataset
 from driftgate.contracts.judges import read_judge
 from driftgate.contracts.settings import Block, Reader
 from driftgate.errors import DriftgateError, InvalidInput, suggest
-from driftgate.evaluators.base import Check, Grade, Subject, UserFunction
+from driftgate.evaluators.base import Check, Grade, JudgeUse, Subject, UserFunction
 from driftgate.evaluators.registry import Listed, read_evaluators
 from driftgate.files.documents import Document
 from driftgate.files.json_text import encode, plain
@@ -24,7 +24,9 @@ def _no_expected(subject: Subject) -> Grade:
 class Checklist:
     """Reading it starts no user code; `load_code` does."""
 
-    def __init__(self, contract: Contract, dataset: Dataset | None, judge: Block | None, folders: list[Path], reader: Reader) -> None:
+    def __init__(
+        self, contract: Contract, dataset: Dataset | None, judge: Block | None, folders: list[Path], reader: Reader
+    ) -> None:
         self.judge = Bench(None)
         self._folders = folders
         self._checks: dict[int, Check] = {}
@@ -43,7 +45,9 @@ class Checklist:
         self._check_judge(judge, reader)
         for block in ("requirements", "warnings") if dataset and not reader.problems else ():
             for name in getattr(contract.terms, block).per_evaluator.keys() - self.names:
-                reader.refuse(contract.root, f"no such evaluator; {suggest(name, self.names)}", f"{block}.per_evaluator.{name}")
+                reader.refuse(
+                    contract.root, f"no such evaluator; {suggest(name, self.names)}", f"{block}.per_evaluator.{name}"
+                )
 
     @property
     def _listed(self) -> list[Listed]:
@@ -54,13 +58,17 @@ class Checklist:
         return list(dict.fromkeys(listed.name for listed in self._listed))
 
     @property
-    def judge_uses(self) -> set[str]:
+    def judge_uses(self) -> set[JudgeUse]:
         return {listed.settings.judge_use for listed in self._listed} - {"never"} if self.judge.settings else set()
 
     def _check_judge(self, block: Block | None, reader: Reader) -> None:
         settings = self.judge.settings
         if (block is None or settings) and not (settings and settings.is_chat):
-            needed = "a chat model as judge" if settings else "a judge; give the contract or the project `judge: {provider: ..., model: ...}`"
+            needed = (
+                "a chat model as judge"
+                if settings
+                else "a judge; give the contract or the project `judge: {provider: ..., model: ...}`"
+            )
             for listed in self._listed:
                 if listed.settings.judge_use == "chat":
                     reader.refuse(listed.block, f"needs {needed}")
@@ -74,7 +82,9 @@ class Checklist:
             for index, turn in enumerate(case.turns or ()):
                 own = self._read_own(turn.evaluators, place.inner(None, "turns", index), reader)
                 self._require_expected(own, turn.expected, place.inner(None, "turns", index), reader)
-                applying += [listed for listed in common + own if turn.expected is not None or not listed.settings.needs_expected]
+                applying += [
+                    listed for listed in common + own if turn.expected is not None or not listed.settings.needs_expected
+                ]
             if not case.turns:
                 self._require_expected(applying := common, case.expected, place, reader)
             if not applying and complete and len(reader.problems) == problems_before:
@@ -92,7 +102,9 @@ class Checklist:
 
     @staticmethod
     def _require_expected(checks: list[Listed], expected: Any, place: Block, reader: Reader) -> None:
-        if expected is None and (needing := next((listed for listed in checks if listed.settings.needs_expected), None)):
+        if expected is None and (
+            needing := next((listed for listed in checks if listed.settings.needs_expected), None)
+        ):
             reader.refuse(place, f"missing; '{needing.name}' compares the answer with it", "expected")
 
     def _bind(self, reader: Reader, *, code: bool) -> None:
@@ -109,9 +121,17 @@ class Checklist:
         reader.finish()
 
     def checks_for(self, case: Case, turn_evaluators: Any = None) -> list[tuple[str, Check]]:
-        own = [listed for written in (case.evaluators, turn_evaluators) if written is not None for listed in self._own[encode(written)]]
+        own = [
+            listed
+            for written in (case.evaluators, turn_evaluators)
+            if written is not None
+            for listed in self._own[encode(written)]
+        ]
         return [
-            (listed.name, _no_expected if case.expected is None and listed.settings.needs_expected else self._checks[id(listed)])
+            (
+                listed.name,
+                _no_expected if case.expected is None and listed.settings.needs_expected else self._checks[id(listed)],
+            )
             for listed in self._shared + own
         ]
 

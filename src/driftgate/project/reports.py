@@ -17,13 +17,13 @@ from driftgate.project.config import root_for
 from driftgate.project.state import State
 from driftgate.runs import diff as diffing
 from driftgate.runs.agreement import Agreement
-from driftgate.runs.side_by_side import SideBySide
 from driftgate.runs.checks import worst_status
 from driftgate.runs.diff_record import Diff
 from driftgate.runs.gating import regate, require_same_question
 from driftgate.runs.project_record import ProjectRun
 from driftgate.runs.record import FORMAT_VERSION, ContractInfo, RunRecord, Verdicted
 from driftgate.runs.replay_record import Replay
+from driftgate.runs.side_by_side import SideBySide
 from driftgate.runs.verification import Inconsistent, verified
 
 MAX_REPORT_BYTES = 4_000_000_000

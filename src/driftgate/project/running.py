@@ -29,11 +29,14 @@ def select_contracts(reference: str | None, start: Path = Path()) -> Project:
     project = load_project(start)
     entries = project.regtrace.config.golden_sets if project.regtrace else []
     known = {entry.alias: project.root / entry.path for entry in entries if entry.alias and entry.enabled}
-    known |= {reference: contract for contract in (path, project.root / path) if contract.is_file()}
+    if file := next((place for place in (project.root / path, path) if place.is_file()), None):
+        known[reference] = file
     if reference not in known:
         known |= {read_contract(contract, Reader(), project.regtrace).name: contract for contract in project.contracts}
     if reference not in known:
-        raise DriftgateError(f"'{reference}' is neither a file nor a contract of this project; {suggest(reference, known)}")
+        raise DriftgateError(
+            f"'{reference}' is neither a file nor a contract of this project; {suggest(reference, known)}"
+        )
     return msgspec.structs.replace(project, contracts=[known[reference]])
 
 
@@ -52,7 +55,9 @@ async def run_project(project: Project, options: Options, watcher: Watcher, outp
     return stamp(outcome)
 
 
-async def run_each(jobs: Mapping[str, Job], options: Options, watcher: Watcher) -> tuple[list[RunRecord], list[ContractError]]:
+async def run_each(
+    jobs: Mapping[str, Job], options: Options, watcher: Watcher
+) -> tuple[list[RunRecord], list[ContractError]]:
     """One after another, on one budget. An error in one is kept under its key, and the others still run."""
     runs, errors, sessions, budget = [], [], [], options.budget()
     for key, job in jobs.items():

@@ -27,13 +27,19 @@ def samples_from_file(path: Path) -> list[Sample]:
         if dataset and case.output in (None, ""):
             reader.refuse(dataset.place_of(case), "missing; it becomes the expected answer", "output")
     reader.finish()
-    optional = ({"system_prompt": case.system_prompt, "description": case.metadata.get("description")} for case in cases)
+    optional = (
+        {"system_prompt": case.system_prompt, "description": case.metadata.get("description")} for case in cases
+    )
     return [{"input": case.input, "expected": case.output} | more for case, more in zip(cases, optional, strict=True)]
 
 
 def samples_from_run(reference: str, project: Project) -> list[Sample]:
     record = load_run(find_report(reference, project.root)).record
-    return [{"input": case.input, "expected": case.output} for case in record.results if case.output not in (None, "") and not case.turns]
+    return [
+        {"input": case.input, "expected": case.output}
+        for case in record.results
+        if case.output not in (None, "") and not case.turns
+    ]
 
 
 def _is_json(value: Any) -> bool:
@@ -59,9 +65,18 @@ def _golden_case(number: int, sample: Sample) -> dict[str, Any]:
 
 def _document(samples: list[Sample], name: str, *, golden: bool) -> dict[str, Any]:
     if golden:
-        about = {"name": name, "version": "0.1.0", "description": "Scaffolded from recorded outputs.", "author": "driftgate scaffold"}
+        about = {
+            "name": name,
+            "version": "0.1.0",
+            "description": "Scaffolded from recorded outputs.",
+            "author": "driftgate scaffold",
+        }
         about |= {"interaction_type": "single_turn", "created_at": now(), "updated_at": now()}
-        return {**about, "tags": ["scaffolded"], "test_cases": [_golden_case(*numbered) for numbered in enumerate(samples, 1)]}
+        return {
+            **about,
+            "tags": ["scaffolded"],
+            "test_cases": [_golden_case(*numbered) for numbered in enumerate(samples, 1)],
+        }
     cases = []
     for number, sample in enumerate(samples, 1):
         given = {key: value for key, value in sample.items() if value is not None and key != "description"}

@@ -56,7 +56,9 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 class Session:
-    def __init__(self, job: Job, options: Options, watcher: Watcher, *, stores: bool = True, budget: Budget | None = None) -> None:
+    def __init__(
+        self, job: Job, options: Options, watcher: Watcher, *, stores: bool = True, budget: Budget | None = None
+    ) -> None:
         self._budget = budget or options.budget()
         self._stores = stores
         self.job = job

@@ -55,7 +55,9 @@ async def run_test(session: Session, *, keep: bool = True) -> RunRecord:
             dataset=DatasetInfo(str(job.dataset.path) if job.dataset.path else None, job.dataset.digest),
             backend=examiner.backend,
             health=session.health,
-            provenance=Provenance(duration_ms, engine.calls, list(options.tags), commit, branch, options.trigger, judges),
+            provenance=Provenance(
+                duration_ms, engine.calls, list(options.tags), commit, branch, options.trigger, judges
+            ),
             evaluation=evaluation,
             requirements=job.requirements,
             warnings=terms.warnings,

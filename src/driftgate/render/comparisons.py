@@ -28,18 +28,28 @@ def side_by_side_lines(found: SideBySide, verbose: bool) -> Iterator[str]:
         passing = [figure(rate.value), f"{rate.low:.3f} to {rate.high:.3f}"] if rate else ["n/a", ""]
         spent = [figure(entry.error_rate), figure(entry.latency_p95_ms, 1), parts.dollars(entry.cost_usd)]
         rows.append([entry.backend, entry.status.upper(), *passing, _against_first(entry), *spent])
-    yield from parts.table(["backend", "gates", "passing", "95% interval", "against the first", "errors", "p95 ms", "cost"], rows)
+    yield from parts.table(
+        ["backend", "gates", "passing", "95% interval", "against the first", "errors", "p95 ms", "cost"], rows
+    )
     yield from (f"  {badge('error')}  {literal(error.contract)}: {literal(error.error)}" for error in found.errors)
     troubled = [line for line in found.grid if verbose or {"failed", "errored"}.intersection(line.verdicts)]
-    heading, shown = parts.listed("Cases" if verbose else "Cases that some backend fails", sorted(troubled, key=lambda line: len(set(line.verdicts)) == 1), verbose)
+    heading, shown = parts.listed(
+        "Cases" if verbose else "Cases that some backend fails",
+        sorted(troubled, key=lambda line: len(set(line.verdicts)) == 1),
+        verbose,
+    )
     yield from heading
-    yield from parts.table(["", *(entry.backend for entry in found.backends)], [[line.case_id, *(_CELLS[v] for v in line.verdicts)] for line in shown])
+    yield from parts.table(
+        ["", *(entry.backend for entry in found.backends)],
+        [[line.case_id, *(_CELLS[v] for v in line.verdicts)] for line in shown],
+    )
     yield from ("", f"{paint(found.status.upper() + ':', found.status)} {summary}")
 
 
 def agreement_lines(found: Agreement, verbose: bool) -> Iterator[str]:
     name = paint(literal(found.evaluator or found.contract.name), "bold")
-    yield from (f"{badge(found.status)}  {name} agrees with {found.true_positives + found.true_negatives:,} of {plural(found.n, 'label')}", "")
+    agreed = f"{found.true_positives + found.true_negatives:,} of {plural(found.n, 'label')}"
+    yield from (f"{badge(found.status)}  {name} agrees with {agreed}", "")
     yield row("kappa", with_interval(found.intervals.get("kappa")))
     yield row("passes good", with_interval(found.intervals.get("true_positive_rate")) + " true-positive rate")
     yield row("fails bad", with_interval(found.intervals.get("true_negative_rate")) + " true-negative rate")
@@ -47,7 +57,8 @@ def agreement_lines(found: Agreement, verbose: bool) -> Iterator[str]:
     heading, shown = parts.listed("Disagreements", found.disagreements, verbose)
     yield from heading
     for each in shown:
-        yield f"  {paint('you passed it' if each.label else 'you failed it', 'warn')}  {paint(literal(each.case_id), 'bold')}"
+        label = "you passed it" if each.label else "you failed it"
+        yield f"  {paint(label, 'warn')}  {paint(literal(each.case_id), 'bold')}"
         for title, value in (("input", each.input), ("actual", each.output), ("judge", each.reason)):
             yield detail(title, value, None if verbose else parts.VALUE_WIDTH)
     yield from parts.notices_section(found.notices)

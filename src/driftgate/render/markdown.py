@@ -19,7 +19,11 @@ _WIDTH = 200
 
 def code(value: Any, width: int = _WIDTH) -> str:
     """Someone's text, in which no markup, link or mention takes effect."""
-    return "<code>" + re.sub(r"[^\w \-.,;?'\"/=+%]|_", lambda match: f"&#{ord(match[0])};", literal(value, width)) + "</code>"
+    return (
+        "<code>"
+        + re.sub(r"[^\w \-.,;?'\"/=+%]|_", lambda match: f"&#{ord(match[0])};", literal(value, width))
+        + "</code>"
+    )
 
 
 def markdown(document: Verdicted, verbose: bool = False) -> str:
@@ -27,10 +31,16 @@ def markdown(document: Verdicted, verbose: bool = False) -> str:
         lines = list(_project(document, verbose) if isinstance(document, ProjectRun) else _run(document, verbose))
     else:
         # Indented, so that nothing in the text can close the block.
-        lines = [f"## {_MARKS[document.status]}", "", *(f"    {unpainted(line)}" for line in terminal_lines(document, verbose))]
+        lines = [
+            f"## {_MARKS[document.status]}",
+            "",
+            *(f"    {unpainted(line)}" for line in terminal_lines(document, verbose)),
+        ]
     text = "\n".join(lines) + "\n"
     if len(text) > MAX_CHARACTERS and not verbose:
-        text = text[: text.rindex("\n", 0, MAX_CHARACTERS)] + "\n\nThe rest is cut off; the JSON report has all of it.\n"
+        text = (
+            text[: text.rindex("\n", 0, MAX_CHARACTERS)] + "\n\nThe rest is cut off; the JSON report has all of it.\n"
+        )
     return text
 
 
@@ -51,10 +61,15 @@ def _table(titles: list[str], rows: list[list[str]]) -> Iterator[str]:
 
 def _run(record: RunRecord, verbose: bool) -> Iterator[str]:
     yield from (f"## {_MARKS[record.status]} {code(record.contract.name)}: {tally(record)}", "")
-    estimates = [[code(name), figure(e.value), f"{figure(e.low)} to {figure(e.high)}", f"{e.n:,}"] for name, e in record.intervals.items()]
+    estimates = [
+        [code(name), figure(e.value), f"{figure(e.low)} to {figure(e.high)}", f"{e.n:,}"]
+        for name, e in record.intervals.items()
+    ]
     yield from _table(["Metric", "Value", "95% interval", "Cases"], estimates)
     _, checks = listed("", sorted(record.checks, key=lambda check: check.status == "pass"), verbose)
-    yield from _table(["", "Gate", "Result"], [[_MARKS[check.status], code(check.gate), code(check.message)] for check in checks])
+    yield from _table(
+        ["", "Gate", "Result"], [[_MARKS[check.status], code(check.gate), code(check.message)] for check in checks]
+    )
     failures = [case for case in record.results if case.verdict in ("failed", "errored")]
     _, shown = listed("", failures, verbose)
     rows = [[*map(code, (c.case_id, c.input, c.expected, c.output)), "<br>".join(map(code, reasons(c)))] for c in shown]

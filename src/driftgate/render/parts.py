@@ -45,7 +45,9 @@ def with_interval(estimate: Estimate | None) -> str:
 
 
 def dollars(amount: float | None) -> str:
-    return "unknown" if amount is None else f"${amount:.2f}" if amount >= 1 or not amount else f"${amount:.6f}".rstrip("0")
+    return (
+        "unknown" if amount is None else f"${amount:.2f}" if amount >= 1 or not amount else f"${amount:.6f}".rstrip("0")
+    )
 
 
 def signed(value: float | None) -> str:

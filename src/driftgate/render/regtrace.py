@@ -46,7 +46,11 @@ def _gates(checks: dict[str, Check], table: dict[str, tuple[str, str, str]]) -> 
 def _severity(case: CaseResult) -> str:
     if case.verdict == "passed":
         return "pass"
-    return "fail" if case.error or any(e.verdict == "failed" and (e.score or 0) < _SEVERE_BELOW for e in case.evaluations) else "warn"
+    return (
+        "fail"
+        if case.error or any(e.verdict == "failed" and (e.score or 0) < _SEVERE_BELOW for e in case.evaluations)
+        else "warn"
+    )
 
 
 class _TestCase(msgspec.Struct):
@@ -81,7 +85,11 @@ def _report(run: RunRecord, regtrace: Regtrace) -> dict[str, Any]:
     gates, severities = _gates(checks, _LIMITS), Counter(case.severity for case in cases)
     if config.quality_gates.metric_score_minimums:
         missed = {name: checks.get(f"evaluator[{name}].min_score") for name in metrics.evaluators}
-        failures = [{"metric": name, "actual": c.value, "minimum": c.threshold} for name, c in missed.items() if c and c.status != "pass"]
+        failures = [
+            {"metric": name, "actual": c.value, "minimum": c.threshold}
+            for name, c in missed.items()
+            if c and c.status != "pass"
+        ]
         gates["metricScores"] = {"passed": not failures, "failures": failures}
     if nfr := _gates(checks, _NFR):
         gates["nfr"] = {"passed": all(gate["passed"] for gate in nfr.values()), "gates": nfr}
@@ -97,7 +105,9 @@ def _report(run: RunRecord, regtrace: Regtrace) -> dict[str, Any]:
         "summary": {
             "status": "passed" if run.passed else "failed",
             "suite_score": metrics.score,
-            "metric_summary": {name: {"score": m.score, "pass_rate": m.pass_rate} for name, m in metrics.evaluators.items()},
+            "metric_summary": {
+                name: {"score": m.score, "pass_rate": m.pass_rate} for name, m in metrics.evaluators.items()
+            },
             "total_test_cases": len(cases),
             "passed": severities["pass"],
             "failed": len(cases) - severities["pass"],

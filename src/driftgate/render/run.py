@@ -176,7 +176,11 @@ def _failure(case: CaseResult, width: int | None) -> Iterator[str]:
 
 
 def _answer(expected: Any, output: Any, width: int | None) -> Iterator[str]:
-    yield from (detail(title, value, width) for title, value in (("expected", expected), ("actual", output)) if value is not None)
+    yield from (
+        detail(title, value, width)
+        for title, value in (("expected", expected), ("actual", output))
+        if value is not None
+    )
 
 
 def reasons(case: CaseResult) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, Literal
 
 import msgspec
@@ -62,7 +61,9 @@ def _verdict(case: CaseResult, evaluator: str | None) -> tuple[bool | None, str]
     return not failed, "; ".join(evaluation.reason for evaluation in failed or judged)
 
 
-def agreement(record: RunRecord, labels: Mapping[str, bool], evaluator: str | None, limits: Mapping[str, float]) -> Agreement:
+def agreement(
+    record: RunRecord, labels: Mapping[str, bool], evaluator: str | None, limits: Mapping[str, float]
+) -> Agreement:
     table, disagreements = Counter[tuple[bool, bool]](), []
     for case in record.results:
         label, (passed, reason) = labels[case.case_id], _verdict(case, evaluator)
@@ -96,7 +97,10 @@ def agreement(record: RunRecord, labels: Mapping[str, bool], evaluator: str | No
         intervals=figures.intervals,
         checks=checks,
         disagreements=sorted(disagreements, key=lambda each: each.label),
-        notices=[*close_calls(checks), *["No limit is set, so any agreement passes; --min-kappa sets one."] * (not limits)],
+        notices=[
+            *close_calls(checks),
+            *["No limit is set, so any agreement passes; --min-kappa sets one."] * (not limits),
+        ],
     )
     found.conclude(worst_status(checks))
     return stamp(found)

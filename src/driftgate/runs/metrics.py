@@ -109,9 +109,7 @@ class Measurement(Figures):
         trials: Sequence[Trial] = [trial for case in results for trial in case.repeats] or results
         # The case of each trial.
         cases = results if self._repeats == 1 else [case for case in results for _ in case.repeats]
-        self.metrics = Metrics(
-            counts=self._counts(results, trials), latency=self._latency(trials)
-        )
+        self.metrics = Metrics(counts=self._counts(results, trials), latency=self._latency(trials))
         judged = [
             t.verdict for case, t in zip(cases, trials, strict=True) if case.expected is not None or not question.labels
         ]
@@ -176,7 +174,9 @@ class Measurement(Figures):
             verdicts = Counter([evaluation.verdict for evaluation in evaluations])
             rate = ratio(verdicts["passed"], len(evaluations) - verdicts["skipped"])
             self.add_rate(f"{name}.pass_rate", rate, len(judged[name]))
-            self.metrics.evaluators[name] = EvaluatorMetrics(len(evaluations), len(scores), rate, mean(scores), verdicts["skipped"])
+            self.metrics.evaluators[name] = EvaluatorMetrics(
+                len(evaluations), len(scores), rate, mean(scores), verdicts["skipped"]
+            )
 
     def of_evaluator(self, name: str) -> Figures:
         figures = Figures(f"evaluator[{name}].", on_bound=self.on_bound)
@@ -190,7 +190,9 @@ class Measurement(Figures):
         rulings = [] if self._question.labels else [e.usage for t in trials for e in t.evaluations if e.usage]
         self.metrics.usage, self.metrics.judge_usage = total_usage(answers), total_usage(rulings)
         costs = [usage.get("cost_usd") for usage in answers + rulings]
-        silent = not self._question.is_free and any(not t.usage and (t.result or t.latency_ms is not None) for t in trials)
+        silent = not self._question.is_free and any(
+            not t.usage and (t.result or t.latency_ms is not None) for t in trials
+        )
         known = not silent and all(type(cost) in (int, float) for cost in costs)
         self.metrics.cost_usd = self.add("cost_usd", math.fsum(filter(None, costs)) if known else None)
 

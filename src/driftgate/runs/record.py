@@ -43,7 +43,14 @@ class ContractInfo(msgspec.Struct):
         labels = terms.decision.all_labels if terms.decision else []
         path = str(contract.path) if contract.path else None
         return cls(
-            contract.name, terms.kind, labels, terms.schema_version, contract.digest, path, contract.evaluators_digest, contract.origin and contract.origin.version
+            contract.name,
+            terms.kind,
+            labels,
+            terms.schema_version,
+            contract.digest,
+            path,
+            contract.evaluators_digest,
+            contract.origin.version if contract.origin else None,
         )
 
 

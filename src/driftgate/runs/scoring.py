@@ -97,7 +97,9 @@ def merge_turns(case: Case, turns: list[CaseResult]) -> CaseResult:
     last, usages = turns[-1], [turn.usage for turn in turns if turn.usage]
     merged = msgspec.structs.replace(last, input=case.input, expected=case.expected, error=None)
     merged.turns = [TurnResult(t.input, t.expected, t.output, t.context, t.tool_calls) for t in turns]
-    merged.evaluations = [msgspec.structs.replace(e, turn=number) for number, t in enumerate(turns, 1) for e in t.evaluations]
+    merged.evaluations = [
+        msgspec.structs.replace(e, turn=number) for number, t in enumerate(turns, 1) for e in t.evaluations
+    ]
     merged.usage = total_usage(usages) or None
     merged.latency_ms = max((turn.latency_ms for turn in turns if turn.latency_ms is not None), default=None)
     if last.error and last.output is None:

@@ -49,9 +49,20 @@ def side_by_side(runs: list[RunRecord], errors: list[ContractError], gates: Regr
         test = None if run is runs[0] else paired_test(shares, gates.alpha, gates.tolerance)
         found = run.metrics
         entries.append(
-            Entry(run.backend.name, run.status, run.intervals.get("pass_rate"), found.counts.error_rate, found.cost_usd, found.latency.p95_ms, test)
+            Entry(
+                run.backend.name,
+                run.status,
+                run.intervals.get("pass_rate"),
+                found.counts.error_rate,
+                found.cost_usd,
+                found.latency.p95_ms,
+                test,
+            )
         )
-    grid = [GridRow(row[0].case_id, [case.verdict for case in row]) for row in zip(*(run.results for run in runs), strict=True)]
+    grid = [
+        GridRow(row[0].case_id, [case.verdict for case in row])
+        for row in zip(*(run.results for run in runs), strict=True)
+    ]
     document = SideBySide(backends=entries, grid=grid, errors=errors, runs=runs)
     document.conclude(document.verdict())
     return stamp(document)

@@ -29,8 +29,8 @@ from driftgate.render.documents import terminal_lines
 from driftgate.runs.diff_record import Diff
 from driftgate.runs.project_record import ProjectRun
 from driftgate.runs.record import RunRecord, Verdicted
-from driftgate.runs.side_by_side import SideBySide
 from driftgate.runs.replay_record import Replay
+from driftgate.runs.side_by_side import SideBySide
 
 T = TypeVar("T")
 Location = str | os.PathLike[str]
@@ -150,7 +150,13 @@ def diff(
     return reports.diff_reports(old, new, contract, segment_by)
 
 
-def compare(contract: ContractSource, backends: Sequence[str] = (), *, dataset: DatasetSource | None = None, **options: Unpack[RunOptions]) -> SideBySide:
+def compare(
+    contract: ContractSource,
+    backends: Sequence[str] = (),
+    *,
+    dataset: DatasetSource | None = None,
+    **options: Unpack[RunOptions],
+) -> SideBySide:
     """Run several of a contract's backends, by default all, side by side."""
     return _wait_for(comparing.compare(comparing.load_rivals(contract, backends, dataset), _options(options), Logged()))
 

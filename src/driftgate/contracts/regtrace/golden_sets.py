@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from driftgate.contracts.gates import EvaluatorGates, Gates
-from driftgate.contracts.regtrace.config import METRICS, Config, Lenient, NfrGates, Regtrace
+from driftgate.contracts.regtrace.config import Config, Lenient, NfrGates, Regtrace
 from driftgate.contracts.settings import Block, Probability, Reader, Settings, Text, normal_key
 from driftgate.errors import InvalidInput, nearest, suggest
 from driftgate.files.json_text import encode
@@ -67,9 +67,13 @@ class _Cases:
             return block
         rows = [self._row(case, index) if type(case) is dict else case for index, case in enumerate(block.value)]
         name = block.document.name
-        self._reader.notices += [f"{name}: cases have the unknown key '{key}'; {suggest(key, _CASE_KEYS)}" for key in self._unknown]
+        self._reader.notices += [
+            f"{name}: cases have the unknown key '{key}'; {suggest(key, _CASE_KEYS)}" for key in self._unknown
+        ]
         if self._switched_off:
-            self._reader.notices.append(f"Not checked, as metrics.enabled leaves it out: {', '.join(sorted(self._switched_off))}.")
+            self._reader.notices.append(
+                f"Not checked, as metrics.enabled leaves it out: {', '.join(sorted(self._switched_off))}."
+            )
         return block.inner(rows)
 
     def _row(self, case: dict[str, Any], index: int) -> dict[str, Any]:
@@ -77,7 +81,9 @@ class _Cases:
             case = {normal_key(key): value for key, value in case.items()}
             for key in case.keys() - _CASE_KEYS:
                 if nearest(key, ["thresholds"], 0.8):
-                    self._reader.refuse(self._golden.test_cases.inner(None, index, key), "unknown key; did you mean 'thresholds'?")
+                    self._reader.refuse(
+                        self._golden.test_cases.inner(None, index, key), "unknown key; did you mean 'thresholds'?"
+                    )
                 self._unknown[key] = None
         row = {key: value for key, value in case.items() if key in _AS_THEY_ARE}
         row["metadata.description"], row["metadata.thresholds"] = case.get("description"), case.get("thresholds")
@@ -86,17 +92,22 @@ class _Cases:
         context = case.get("context")
         row["context"] = context.get("documents") if isinstance(context, dict) else context
         if row["context"] is None and self._golden.interaction_type == "rag":
-            self._reader.refuse(self._golden.test_cases.inner(None, index), "missing; a `rag` set gives each case its documents", "context")
+            self._reader.refuse(
+                self._golden.test_cases.inner(None, index),
+                "missing; a `rag` set gives each case its documents",
+                "context",
+            )
         scoring = {key: case[key] for key in ("metrics", "thresholds") if key in case}
-        key = encode([scoring, row["context"] is None])
-        if not self._evaluators.get(key):
+        kind = encode([scoring, row["context"] is None])
+        if not self._evaluators.get(kind):
             read = self._reader.read(self._golden.test_cases.inner(scoring, index), _Scoring)
-            self._evaluators[key] = self._listed(read, has_context=row["context"] is not None) if read else []
-        row["evaluators"] = self._evaluators[key]
+            self._evaluators[kind] = self._listed(read, has_context=row["context"] is not None) if read else []
+        row["evaluators"] = self._evaluators[kind]
         return row
 
     def _listed(self, scoring: _Scoring, *, has_context: bool) -> list[Any]:
-        metrics, listed = self._metrics, []
+        metrics = self._metrics
+        listed: list[Any] = []
         self._switched_off |= set(scoring.metrics) - {*metrics.enabled, "regression"}
         for name in dict.fromkeys(scoring.metrics):
             # Every case is compared with the baseline, so `regression` needs no evaluator.
@@ -141,7 +152,11 @@ def golden_terms(root: Block, regtrace: Regtrace, reader: Reader) -> tuple[dict[
         max_duration_ms=nfr.max_latency_ms,
         max_cost_usd=nfr.max_cost_usd,
         min_pass_rate=nfr.min_coverage,
-        per_evaluator={name: EvaluatorGates(min_score=least) for name, least in quality.metric_score_minimums.items() if name in cases.used},
+        per_evaluator={
+            name: EvaluatorGates(min_score=least)
+            for name, least in quality.metric_score_minimums.items()
+            if name in cases.used
+        },
     )
     reader.notices += regtrace.notices
     return terms, Origin(regtrace, golden.version)
