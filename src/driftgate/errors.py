@@ -112,4 +112,4 @@ def suggest(name: str, names: Iterable[str]) -> str:
     """What to say after an unknown name: the nearest valid one, or else all of them."""
     valid = list(names)
     match = nearest(name, valid)
-    return f"did you mean '{match}'?" if match else f"use one of: {', '.join(valid)}"
+    return f"did you mean '{match}'?" if match else f"use one of: {', '.join(valid[:30])}{', …' * (len(valid) > 30)}"

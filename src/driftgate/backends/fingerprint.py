@@ -8,7 +8,22 @@ from pathlib import Path
 from driftgate.errors import DriftgateError
 
 MAX_FILES = 50_000
-_CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".go", ".rs", ".java", ".php", ".j2", ".jinja", ".jinja2")
+CODE_SUFFIXES = (
+    ".py",
+    ".js",
+    ".mjs",
+    ".cjs",
+    ".ts",
+    ".sh",
+    ".rb",
+    ".go",
+    ".rs",
+    ".java",
+    ".php",
+    ".j2",
+    ".jinja",
+    ".jinja2",
+)
 _NOT_OURS = {"node_modules", "__pycache__", "site-packages"}
 
 
@@ -52,5 +67,5 @@ def _sources(root: Path) -> Iterator[Path]:
         subfolders[:] = [] if is_environment else sorted(n for n in subfolders if n[0] != "." and n not in _NOT_OURS)
         in_prompts = "prompt" in Path(folder).name.lower() and Path(folder) != root
         for name in sorted(names):
-            if name.endswith(_CODE) or in_prompts or "prompt" in name.lower():
+            if name.endswith(CODE_SUFFIXES) or in_prompts or "prompt" in name.lower():
                 yield Path(folder, name)

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import click
 
-from driftgate.cli import console, evidence, project, runs, setup, workspace
+from driftgate.cli import console, evidence, history, project, runs, setup, workspace
 from driftgate.cli.groups import driftgate, evaluators, replay
 from driftgate.errors import DriftgateError, describe
 
@@ -22,6 +22,7 @@ for command in (
     runs.report,
     evidence.diff,
     evidence.check,
+    *history.COMMANDS,
     replay,
     *workspace.COMMANDS,
     evaluators,

@@ -1,6 +1,5 @@
 """`run`: the whole project to one verdict, or one input through a policy."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +11,6 @@ from driftgate.errors import DriftgateError
 if TYPE_CHECKING:
     from driftgate.project.config import Project
 
-_CI_VARIABLES = ("CI", "GITHUB_ACTIONS", "GITLAB_CI", "CIRCLECI")
-
 
 @click.command()
 @click.argument("contract", required=False)
@@ -22,6 +19,9 @@ _CI_VARIABLES = ("CI", "GITHUB_ACTIONS", "GITLAB_CI", "CIRCLECI")
 @click.option("--set", "-s", "only", help="The same as CONTRACT; also a golden set's path or alias.")
 @click.option("--dry-run", is_flag=True, help="Only check the files, as `validate` does.")
 @click.option("--generate", is_flag=True, help="Ask a golden set's generator for the outputs that are null.")
+@click.option("--baseline/--no-baseline", default=True, help="Compare with the baseline, or judge this run alone.")
+@click.option("--baseline-ref", metavar="REF", help="Also list what was accepted or removed since this git ref.")
+@click.option("--all", "with_properties", is_flag=True, help="Check the contracts' properties too, as `fuzz` does.")
 @click.option("--bail", is_flag=True, help="Stop after the first contract that does not pass.")
 @click.option("--ci/--no-ci", default=None, help="Behave as in CI, or not. Default: by the environment.")
 @click.option(
@@ -54,19 +54,24 @@ def run(contract: str | None, given: str | None, **arguments: Any) -> int:
 
 
 def run_selected(
-    project: "Project", *, dry_run: bool, ci: bool | None, quiet: bool, trigger: Any, **arguments: Any
+    project: "Project",
+    *,
+    dry_run: bool,
+    ci: bool | None,
+    quiet: bool,
+    trigger: Any,
+    with_properties: bool,
+    **arguments: Any,
 ) -> int:
     import asyncio
 
     from driftgate.cli.progress import watcher
+    from driftgate.project.provenance import in_ci
     from driftgate.project.running import run_project
     from driftgate.project.session import Options
 
     reporting, output = options.Reporting(arguments), project.regtrace and project.regtrace.config.output
-    if ci is None:
-        ci = (not output or output.ci_mode_auto_detect) and any(
-            os.environ.get(name, "").lower() not in ("", "0", "false") for name in _CI_VARIABLES
-        )
+    ci = in_ci(project) if ci is None else ci
     colour = {"always": True, "never": False}.get(output.color if output else "auto")
     console.set_style(colour=False if ci and colour is None else colour, quiet=quiet)
     if output:
@@ -81,15 +86,19 @@ def run_selected(
 
         return show_valid(validate_project(project), reporting.format == "json")
     console.reserve_stdout()
-    chosen = Options(trigger=trigger or ("ci" if ci else "cli"), **arguments)
+    chosen = Options(
+        trigger=trigger or ("ci" if ci else "cli"), ci=ci, mode="all" if with_properties else "test", **arguments
+    )
     outcome = asyncio.run(run_project(project, chosen, watcher(), reporting.output))
     for error in outcome.errors:
         named = error.contract in error.error or len(project.contracts) == 1
         console.say(f"error: {error.error}" if named else f"error: {error.contract}: {error.error}")
     if not (regtrace := project.regtrace):
         return reporting.deliver(outcome)
+    from driftgate.project.regtrace_database import mirror
     from driftgate.render.regtrace import with_regtrace_keys
 
+    mirror(project, outcome.runs)
     if (
         not reporting.output
         and outcome.runs

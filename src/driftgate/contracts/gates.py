@@ -1,6 +1,6 @@
 """The limits that a contract can set. Each field is one gate; their order is the order of the checks."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -74,6 +74,11 @@ class Gates(RunGates, frozen=True):
     per_segment: PerSegment | None = None
 
     @property
+    def sets_the_bar(self) -> bool:
+        """For text: whether a gate says how many cases may fail."""
+        return not {"min_pass_rate", "min_score", "max_failed_cases"}.isdisjoint(self.limits())
+
+    @property
     def looks_at_answers(self) -> bool:
         return super().looks_at_answers or bool(
             self.per_label or (self.per_segment and self.per_segment.looks_at_answers)
@@ -86,7 +91,7 @@ PROBABILITY_GATES |= {"max_ece_increase", "max_brier_increase", "max_nll_increas
 PROBABILITY_GATES |= {"max_mean_tv_distance", "max_mean_confidence_shift"}
 DECISION_GATES = {"min_accuracy", "min_macro_f1", "max_ordinal_mae", "max_accuracy_drop", "max_macro_f1_drop"}
 DECISION_GATES |= PROBABILITY_GATES
-TEXT_GATES = {"min_pass_rate", "min_score", "max_score_drop", "max_low_confidence_rate"}
+TEXT_GATES = {"min_pass_rate", "min_score", "max_score_drop", "max_relative_score_drop", "max_low_confidence_rate"}
 
 
 class RegressionGates(Limits, frozen=True):
@@ -103,9 +108,12 @@ class RegressionGates(Limits, frozen=True):
     max_segment_accuracy_drop: Probability | None = None
     max_pass_rate_drop: Probability | None = None
     max_score_drop: Probability | None = None
+    max_relative_score_drop: Probability | None = None
     max_broken_cases: Count | None = None
     max_newly_errored: Count | None = None
     min_matched_share: Probability | None = None
+    # The largest relative fall in each evaluator's score.
+    per_evaluator: dict[str, NonNegative] = {}
 
 
 class Regression(RegressionGates, frozen=True):
@@ -114,6 +122,15 @@ class Regression(RegressionGates, frozen=True):
     min_segment_size: SegmentSize = 5
     alpha: Annotated[float, Meta(gt=0, le=0.5)] = 0.025
     tolerance: Probability = 0.02
+    retests: Annotated[int, Meta(ge=0, le=100)] = 8
+    test_scores: bool = False
+    baseline: Literal["auto", "pinned", "none"] = "auto"
+    branch_aware: bool = True
+    fallback_branch: Text = "main"
+    # Score gates count cases that the baseline lacks.
+    include_new_cases: bool = False
+    # With false, the comparison is reported and decides nothing.
+    gate: bool = True
 
     def faults(self) -> Faults:
         for prefix, gates in (("", self), ("warnings.", self.warnings)):

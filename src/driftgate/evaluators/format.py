@@ -108,6 +108,10 @@ class Format(Evaluator, frozen=True, kw_only=True):
     # The share of the expected answer's words that `required_fields` asks for.
     threshold: Probability = 0.7
 
+    @property
+    def reads_expected(self) -> bool:
+        return True
+
     def grade(self, subject: Subject) -> Grade:
         expected = subject.case.expected
         wanted, wanted_json = "" if expected is None else as_text(expected), container_of(expected)

@@ -20,8 +20,7 @@ from driftgate.production.records import Record
 from driftgate.production.report import Analysis, Baseline, CheckReport, RecordsInfo
 from driftgate.project.reports import load_contract, load_report
 from driftgate.redaction import Redactor, hide_named
-from driftgate.runs.gating import require_same_question
-from driftgate.runs.record import ContractInfo, stamp
+from driftgate.runs.record import ContractInfo, require_same_question, stamp
 from driftgate.runs.verification import Inconsistent, settled
 
 _READ_BYTES = 1 << 20

@@ -21,6 +21,7 @@ _LONE_CONTRACT = "decguard.yaml"
 class ProjectSettings(Settings, frozen=True):
     contracts: Text | Annotated[list[Text], msgspec.Meta(min_length=1)] = []
     judge: Block | None = None
+    history_limit: Annotated[int, msgspec.Meta(ge=1)] | None = None
 
 
 class Project(msgspec.Struct, frozen=True):
@@ -29,6 +30,10 @@ class Project(msgspec.Struct, frozen=True):
     file: Path | None = None
     settings: ProjectSettings = ProjectSettings()
     regtrace: Regtrace | None = None
+
+    @property
+    def history_limit(self) -> int | None:
+        return self.regtrace.config.output.run_history_limit if self.regtrace else self.settings.history_limit
 
 
 def root_for(folder: Path) -> Path:
@@ -75,7 +80,11 @@ def _contracts(path: Path, settings: ProjectSettings, block: Block, reader: Read
     ):
         is_literal = (path.parent / pattern).is_file()
         matches = [pattern] if is_literal else sorted(glob.glob(pattern, root_dir=path.parent, recursive=True))  # noqa: PTH207
-        found = [path.parent / match for match in matches if not (path.parent / match).samefile(path)]
+        found = [
+            path.parent / match
+            for match in matches
+            if not (path.parent / match).samefile(path) and not match.endswith(".baseline.json")
+        ]
         if not found:
             reader.refuse(block, f"no file matches '{pattern}'", f"contracts.{index}")
         contracts |= {contract.resolve(): contract for contract in found}

@@ -12,7 +12,6 @@ from driftgate.contracts.backends import PROVIDERS, read_backend
 from driftgate.contracts.cases import Case
 from driftgate.contracts.contract import DEFAULT_BACKEND, Contract, ContractSource, read_contract
 from driftgate.contracts.datasets import Dataset, DatasetSource, read_dataset
-from driftgate.contracts.gates import Gates
 from driftgate.contracts.plugins import BACKEND_PLUGINS, read_with_plugins
 from driftgate.contracts.rows import split_sheet
 from driftgate.contracts.settings import Block, Reader
@@ -33,7 +32,7 @@ class Job(msgspec.Struct):
     checklist: Checklist
     project: Project
     notices: list[str]
-    requirements: Gates
+    has_other_cases: bool
 
     @property
     def root(self) -> Path:
@@ -164,7 +163,7 @@ def load_job(
         loader.checklist,
         loader.project,
         reader.notices,
-        contract.terms.requirements,
+        dataset is not None,
     )
 
 

@@ -22,10 +22,9 @@ from driftgate.properties.base import Dice, Skip, Variant
 from driftgate.properties.registry import TRANSFORMATIONS
 from driftgate.redaction import Redactor
 from driftgate.runs.comparison import Comparer
-from driftgate.runs.gating import require_same_question
 from driftgate.runs.pairs import Example, Pair, PropertyRun, Replayed, is_failure
 from driftgate.runs.property_gates import outcome_of
-from driftgate.runs.record import ContractInfo, RunRecord, stamp
+from driftgate.runs.record import ContractInfo, RunRecord, require_same_question, stamp
 from driftgate.runs.replay_record import Replay, ReplayOutcome
 from driftgate.runs.results import CaseResult
 from driftgate.runs.scoring import redact, redact_examples, text_answer

@@ -10,6 +10,7 @@ import msgspec
 
 from driftgate.contracts.contract import Contract, ContractSource, read_contract
 from driftgate.contracts.gates import Regression
+from driftgate.contracts.regtrace.history import read_legacy_run
 from driftgate.contracts.settings import Reader
 from driftgate.errors import DriftgateError, InvalidInput
 from driftgate.files.text import read_bytes, read_text
@@ -19,9 +20,10 @@ from driftgate.runs import diff as diffing
 from driftgate.runs.agreement import Agreement
 from driftgate.runs.checks import worst_status
 from driftgate.runs.diff_record import Diff
-from driftgate.runs.gating import regate, require_same_question
+from driftgate.runs.gating import regate
+from driftgate.runs.legacy import as_record
 from driftgate.runs.project_record import ProjectRun
-from driftgate.runs.record import FORMAT_VERSION, ContractInfo, RunRecord, Verdicted
+from driftgate.runs.record import FORMAT_VERSION, ContractInfo, RunRecord, Verdicted, require_same_question
 from driftgate.runs.replay_record import Replay
 from driftgate.runs.side_by_side import SideBySide
 from driftgate.runs.verification import Inconsistent, verified
@@ -38,6 +40,7 @@ class Header(msgspec.Struct):
     check_version: str | None = None
     replay_version: str | None = None
     compare_version: str | None = None
+    regtrace_version: str | None = None
     agreement_version: str | None = None
     runs: list[msgspec.Raw] | None = None
 
@@ -80,6 +83,8 @@ def load_run(path: Path, name: str | None = None) -> diffing.Run:
         try:
             record = msgspec.json.decode(report_bytes(path), type=RunRecord)
         except msgspec.ValidationError:
+            if legacy := read_legacy_run(path):
+                return diffing.Run(as_record(legacy), str(path))
             found = load_report(path)
             runs = (
                 [run for run in found.runs if len(found.runs) == 1 or run.contract.name == name]
@@ -109,6 +114,8 @@ def load_report(path: Path, contract: ContractSource | None = None) -> Verdicted
         if header.report_version:
             record = verified(msgspec.json.decode(data, type=RunRecord))[0]
             return record if contract is None else regate(record, load_contract(contract))
+        if header.regtrace_version and (legacy := read_legacy_run(path)):
+            return as_record(legacy)
         if contract is not None:
             raise DriftgateError(f"{path} holds no single run's answers to gate again; leave out --contract")
         return _summary_document(data, header)

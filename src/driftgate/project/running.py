@@ -11,6 +11,7 @@ from driftgate.contracts.settings import Reader
 from driftgate.engine.watcher import Watcher
 from driftgate.errors import DriftgateError, suggest
 from driftgate.files.atomic import check_output
+from driftgate.project.against import Against
 from driftgate.project.config import Project, load_project, project_around
 from driftgate.project.job import Job, load_job
 from driftgate.project.session import Options, Session
@@ -44,10 +45,10 @@ async def run_project(project: Project, options: Options, watcher: Watcher, outp
     jobs, errors = load_jobs(project, generate=options.generate)
     if output:
         check_output(output, [*project.contracts, *(file for job in jobs for file in job.files)])
-    tagged = {str(job.contract.path): _held_strictly(job) for job in jobs if job.cases_tagged(options.tags)}
+    tagged = {str(job.contract.path): job for job in jobs if job.cases_tagged(options.tags)}
     if not tagged and not errors:
         raise no_such_tags(options.tags, {tag for job in jobs for case in job.dataset.cases for tag in case.tags})
-    runs, stopped = await run_each({} if errors and options.bail else tagged, options, watcher)
+    runs, stopped = await run_each({} if errors and options.bail else tagged, options, watcher, with_baselines=True)
     outcome = ProjectRun(runs=runs, errors=errors + stopped)
     if not_run := len(tagged) - len(runs) - len(stopped):
         outcome.notices.append(f"--bail left {not_run} of the contracts unrun.")
@@ -56,14 +57,15 @@ async def run_project(project: Project, options: Options, watcher: Watcher, outp
 
 
 async def run_each(
-    jobs: Mapping[str, Job], options: Options, watcher: Watcher
+    jobs: Mapping[str, Job], options: Options, watcher: Watcher, *, with_baselines: bool = False
 ) -> tuple[list[RunRecord], list[ContractError]]:
     """One after another, on one budget. An error in one is kept under its key, and the others still run."""
     runs, errors, sessions, budget = [], [], [], options.budget()
     for key, job in jobs.items():
-        sessions.append(session := Session(job, options, watcher, budget=budget))
+        own = options if job.contract.terms.properties.enabled() else msgspec.structs.replace(options, mode="test")
+        sessions.append(session := Session(job, own, watcher, budget=budget))
         try:
-            runs.append(await run_test(session))
+            runs.append(await run_test(session, against=Against(job, own) if with_baselines else None))
         except DriftgateError as error:
             errors.append(ContractError(key, Redactor().text(str(error))))
         if options.bail and (errors or not runs[-1].passed):
@@ -85,11 +87,3 @@ def load_jobs(project: Project, *, generate: bool) -> tuple[list[Job], list[Cont
         except DriftgateError as error:
             errors.append(ContractError(str(path), Redactor().text(str(error))))
     return list(jobs.values()), errors
-
-
-def _held_strictly(job: Job) -> Job:
-    """In a project's verdict, a decision with no requirement on its answers must get every case right."""
-    terms = job.contract.terms
-    if terms.decision and not terms.requirements.looks_at_answers:
-        job.requirements = msgspec.structs.replace(terms.requirements, min_accuracy=1.0)
-    return job

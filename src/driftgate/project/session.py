@@ -42,6 +42,9 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     trigger: Literal["cli", "ci", "watch"] = "cli"
     generate: bool = False
     bail: bool = False
+    baseline: bool = True
+    baseline_ref: str | None = None
+    ci: bool = False
 
     def budget(self) -> Budget | None:
         return None if self.max_cost is None else Budget(self.max_cost)

@@ -7,6 +7,7 @@ from pathlib import Path
 from driftgate.errors import DriftgateError
 from driftgate.files.atomic import write_atomically
 from driftgate.files.json_stream import json_chunks
+from driftgate.runs.baseline import Baseline
 from driftgate.runs.record import RunRecord
 
 
@@ -18,6 +19,8 @@ class State:
     def __init__(self, root: Path) -> None:
         self.folder = root / ".driftgate"
         self.runs = self.folder / "runs"
+        self.regtrace_runs = root / ".regtrace" / "runs"
+        self.index = self.folder / "index.db"
         self.cache = self.folder / "cache.db"
 
     def create(self) -> bool:
@@ -30,14 +33,24 @@ class State:
             return False
         return os.access(self.runs, os.W_OK)
 
-    def save(self, record: RunRecord) -> None:
+    def handed_on(self, run_id: str) -> Path:
+        """Where a passing run leaves the baseline for the next."""
+        return self.runs / f"{run_id}.baseline"
+
+    def save(self, record: RunRecord, baseline: Baseline | None) -> None:
+        if baseline:
+            write_atomically(self.handed_on(record.run_id or ""), baseline.chunks())
         write_atomically(self.runs / f"{record.run_id}.json", json_chunks(record, pretty=False))
+
+    def records(self) -> list[Path]:
+        return sorted([*self.runs.glob("run_*.json"), *self.regtrace_runs.glob("*.json")])
 
     def find(self, reference: str) -> Path:
         """A file, or the stored run whose id starts with `reference`."""
         if (path := Path(reference)).exists():
             return path
-        matches = sorted(run for run in self.runs.glob("run_*.json") if run.name.startswith(reference))
+        matches = [run for run in self.records() if run.name.startswith((reference, f"run_{reference}"))]
+        matches = [run for run in matches if run.stem == reference] or matches
         if len(matches) > 1:
             raise DriftgateError(
                 f"'{reference}' begins {len(matches)} run ids, the latest {matches[-1].stem}; give more of one"

@@ -2,10 +2,13 @@
 
 import time
 from collections import Counter
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from driftgate.contracts.answers import Request
 from driftgate.errors import DriftgateError, suggest
 from driftgate.project.examiner import Examiner
+from driftgate.project.history import prune
 from driftgate.project.provenance import git_position
 from driftgate.project.session import Session
 from driftgate.redaction import Redactor
@@ -19,10 +22,14 @@ from driftgate.runs.record import (
 )
 from driftgate.runs.results import CaseResult
 
+if TYPE_CHECKING:
+    from driftgate.project.against import Against
 
-async def run_test(session: Session, *, keep: bool = True) -> RunRecord:
+
+async def run_test(session: Session, *, keep: bool = True, against: "Against | None" = None) -> RunRecord:
     """The stored record. The session's journal is left for the caller to discard."""
     job, evaluation, started = session.job, session.evaluation, time.perf_counter()
+    started_at = datetime.now(UTC).isoformat(timespec="microseconds")
     terms, options = job.contract.terms, session.options
     if not (cases := job.cases_tagged(options.tags)):
         raise no_such_tags(options.tags, {tag for case in job.dataset.cases for tag in case.tags})
@@ -41,6 +48,8 @@ async def run_test(session: Session, *, keep: bool = True) -> RunRecord:
         )
         results = scoring.merge_repeats(results, evaluation.repeats)
         _require_an_answer(results)
+        if against:
+            await against.retest(examiner, cases, results)
         properties = await fuzzer.run(cases, results) if fuzzer else None
     scoring.redact(results, redactor := Redactor())
     scoring.redact_examples(properties.pairs if properties else [], redactor)
@@ -56,22 +65,32 @@ async def run_test(session: Session, *, keep: bool = True) -> RunRecord:
             backend=examiner.backend,
             health=session.health,
             provenance=Provenance(
-                duration_ms, engine.calls, list(options.tags), commit, branch, options.trigger, judges
+                started_at,
+                duration_ms,
+                engine.calls,
+                job.has_other_cases or bool(options.tags),
+                list(options.tags),
+                commit,
+                branch,
+                options.trigger,
+                judges,
             ),
             evaluation=evaluation,
-            requirements=job.requirements,
+            requirements=terms.requirements,
             warnings=terms.warnings,
             policy=terms.policy,
+            regression=against.outcome if against else None,
             results=results,
             properties=properties,
         )
     )
     stamp(record)
-    record.notices[:0] = session.notices
+    record.notices[:0] = session.notices + (against.notices if against else [])
     if options.max_cost is not None and record.metrics.cost_usd is None:
         record.notices.append("Some calls did not report a `cost_usd`, so --max-cost could not count them exactly.")
     if keep and session.can_store:
-        session.state.save(record)
+        session.state.save(record, against.next_baseline(record) if against else None)
+        prune(job.project, job.contract)
     return record
 
 

@@ -7,7 +7,8 @@ from typing import Any
 from driftgate.render.ansi import literal, unpainted
 from driftgate.render.documents import terminal_lines
 from driftgate.render.parts import figure, listed
-from driftgate.render.run import reasons, tally
+from driftgate.render.regression import regression_lines
+from driftgate.render.run import failures, reasons, tally
 from driftgate.runs.project_record import ProjectRun
 from driftgate.runs.record import RunRecord, Verdicted
 
@@ -70,11 +71,17 @@ def _run(record: RunRecord, verbose: bool) -> Iterator[str]:
     yield from _table(
         ["", "Gate", "Result"], [[_MARKS[check.status], code(check.gate), code(check.message)] for check in checks]
     )
-    failures = [case for case in record.results if case.verdict in ("failed", "errored")]
-    _, shown = listed("", failures, verbose)
+    if record.regression:
+        yield from (
+            f"- {code(unpainted(line).strip(), 2 * _WIDTH)}"
+            for line in list(regression_lines(record.regression, verbose))[1:]
+        )
+        yield ""
+    failed = failures(record)
+    _, shown = listed("", failed, verbose)
     rows = [[*map(code, (c.case_id, c.input, c.expected, c.output)), "<br>".join(map(code, reasons(c)))] for c in shown]
     yield from _table(["Case", "Input", "Expected", "Actual", "Why"], rows)
-    if len(shown) < len(failures):
-        yield from (f"And {len(failures) - len(shown):,} more.", "")
+    if len(shown) < len(failed):
+        yield from (f"And {len(failed) - len(shown):,} more.", "")
     yield from (f"- {code(notice, 2 * _WIDTH)}" for notice in record.notices)
     yield ""

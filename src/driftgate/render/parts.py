@@ -107,5 +107,11 @@ def listed(title: str, items: Sequence[Any], verbose: bool) -> tuple[list[str], 
 def closing_line(status: str, checks: Sequence[Check]) -> Iterator[str]:
     broken = [check.gate for check in checks if check.status == status and status != "pass"]
     names = ", ".join(broken[:5]) + (f" and {len(broken) - 5} more" if len(broken) > 5 else "")
-    summary = f"{names} {'does' if len(broken) == 1 else 'do'} not hold" if broken else "all gates hold"
+    summary = (
+        f"{names} {'does' if len(broken) == 1 else 'do'} not hold"
+        if broken
+        else "all gates hold"
+        if status == "pass"
+        else "as it was recorded"
+    )
     yield from ("", f"{paint(status.upper() + ':', status)} {literal(summary)}")

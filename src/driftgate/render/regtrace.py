@@ -93,7 +93,10 @@ def _report(run: RunRecord, regtrace: Regtrace) -> dict[str, Any]:
         gates["metricScores"] = {"passed": not failures, "failures": failures}
     if nfr := _gates(checks, _NFR):
         gates["nfr"] = {"passed": all(gate["passed"] for gate in nfr.values()), "gates": nfr}
+    if run.regression and run.regression.settings.gate:
+        gates["regression"] = {"passed": run.regression.status != "critical", "status": run.regression.status}
     return {
+        "regression": run.regression,
         "suite": {
             "name": run.contract.name,
             "version": run.contract.version,

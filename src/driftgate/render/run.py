@@ -40,6 +40,10 @@ def _body(record: RunRecord, verbose: bool) -> Iterator[str]:
     yield ""
     yield from _figures(record)
     yield from _provenance(record)
+    if record.regression:
+        from driftgate.render.regression import regression_lines
+
+        yield from regression_lines(record.regression, verbose)
     if record.mode != "fuzz":
         yield from _tables(record, verbose)
     yield from parts.checks_section(record.checks, verbose)
@@ -81,9 +85,7 @@ def _tables(record: RunRecord, verbose: bool) -> Iterator[str]:
 
 
 def _cases(record: RunRecord, verbose: bool) -> Iterator[str]:
-    heading, shown = parts.listed(
-        "Failures", [c for c in record.results if c.verdict in ("failed", "errored")], verbose
-    )
+    heading, shown = parts.listed("Failures", failures(record), verbose)
     yield from heading
     for case in shown:
         yield from _failure(case, None if verbose else parts.VALUE_WIDTH)
@@ -98,13 +100,16 @@ def _cases(record: RunRecord, verbose: bool) -> Iterator[str]:
 def tally(record: RunRecord) -> str:
     counts, tallies = record.metrics.counts, []
     unlabeled = counts.total - counts.passed - counts.failed - counts.errored
-    others = {"failed": counts.failed, "errored": counts.errored, "unlabeled": unlabeled}
+    flaky = sum(case.verdict == "failed" and case.ever_passed for case in record.results) if record.regression else 0
+    others = {"failed": counts.failed - flaky, "flaky": flaky, "errored": counts.errored, "unlabeled": unlabeled}
     rest = "".join(f", {count:,} {what}" for what, count in others.items() if count)
     if record.mode != "fuzz":
         tallies.append(f"{counts.passed:,} of {plural(counts.total, 'case')} passed{rest}")
     if run := record.properties:
         held = sum(not pair.violations and not pair.error for pair in run.pairs)
         tallies.append(f"{held:,} of {plural(len(run.pairs), 'changed request')} held")
+    if record.regression and (broken := record.regression.broken):
+        tallies.append(f"{len(broken):,} broken since the baseline")
     return "; ".join(tallies)
 
 
@@ -162,10 +167,31 @@ def _provenance(record: RunRecord) -> Iterator[str]:
         yield row("run", literal(record.run_id))
 
 
+def failures(record: RunRecord) -> list[CaseResult]:
+    """Broken cases first, and flaky ones last."""
+    found = [case for case in record.results if case.verdict in ("failed", "errored")]
+    return (
+        sorted(found, key=lambda case: (case.ever_passed, not (case.before and case.before.passed)))
+        if record.regression
+        else found
+    )
+
+
+def _history(case: CaseResult) -> str:
+    passes, tries = sum(trial.verdict == "passed" for trial in case.repeats), len(case.trials) + len(case.retests)
+    notes = [f"passed {passes} of {len(case.repeats)} repeats"] * bool(case.repeats)
+    if case.retests:
+        notes.append(f"passed at try {tries}" if case.ever_passed else f"failed {tries} tries in a row")
+    if case.before and case.before.passed is not None and not case.ever_passed:
+        notes.append(
+            "passed in the baseline" if case.before.passed else case.before.accepted or "failed in the baseline too"
+        )
+    return f" ({literal('; '.join(notes))})" if notes else ""
+
+
 def _failure(case: CaseResult, width: int | None) -> Iterator[str]:
-    passes = sum(trial.verdict == "passed" for trial in case.repeats)
-    repeats = f" (passed {passes} of {len(case.repeats)} repeats)" if case.repeats else ""
-    yield f"  {badge('error' if case.error else 'fail')}  {paint(literal(case.case_id, width), 'bold')}{repeats}"
+    mark = paint("FLAKY", "warn") if case.retests and case.ever_passed else badge("error" if case.error else "fail")
+    yield f"  {mark}  {paint(literal(case.case_id, width), 'bold')}{_history(case)}"
     for number, turn in enumerate(case.turns, 1):
         yield detail(f"user {number}", turn.user, width)
         yield from _answer(turn.expected, turn.output, width)

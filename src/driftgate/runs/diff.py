@@ -12,12 +12,12 @@ from driftgate.errors import DriftgateError
 from driftgate.runs.checks import Figures, close_calls, worst_status
 from driftgate.runs.diff_intervals import Matched, change_interval
 from driftgate.runs.diff_record import Change, Diff, DiffCounts, MetricChange, Segment, Shift, Side
-from driftgate.runs.gating import require_same_question
 from driftgate.runs.metrics import Measurement
 from driftgate.runs.paired import paired_test
 from driftgate.runs.pairing import pair_cases
-from driftgate.runs.record import RunRecord, stamp
+from driftgate.runs.record import RunRecord, require_same_question, stamp
 from driftgate.runs.results import CaseResult
+from driftgate.runs.score_drops import Scored, add_score_drops, evaluator_checks
 from driftgate.runs.segments import MISSING, partition
 from driftgate.stats.distances import jensen_shannon, total_variation
 from driftgate.stats.intervals import of_mean
@@ -46,6 +46,8 @@ class Run(msgspec.Struct):
     record: RunRecord
     path: str | None = None
     measured: Measurement | None = None
+    # Cases that it once had and that are not in the record.
+    n_absent: int = 0
 
     def side(self) -> Side:
         record = self.record
@@ -106,6 +108,10 @@ def diff(baseline: Run, candidate: Run, gates: Regression, settings: EvaluationS
         removed=_unmatched(old.results, earlier),
         edited=[now.case_id for was, now in matched if was.input != now.input or was.expected != now.expected],
     )
+    counts.baseline_cases += baseline.n_absent
+    if not new.contract.labels:
+        was_scored, now_scored = ([Scored(c.score, c.scores, c.weight) for c in side] for side in (earlier, later))
+        add_score_drops(figures, was_scored, now_scored)
     _apply_gates(found, gates, figures)
     return stamp(found)
 
@@ -131,6 +137,7 @@ def _apply_gates(found: Diff, gates: Regression, figures: Figures) -> None:
         *figures.check(required, "requirement"),
         *figures.check(implicit, "requirement", implicit=True),
         *figures.check(gates.warnings.limits(), "warning"),
+        *evaluator_checks(figures, gates),
     ]
     found.intervals = figures.intervals
     found.conclude(worst_status(found.checks))

@@ -10,11 +10,9 @@ from driftgate.errors import DriftgateError
 from driftgate.runs.checks import Check, Level, close_calls, worst_status
 from driftgate.runs.metrics import Measurement
 from driftgate.runs.property_gates import PropertyVerdict, rejudged
-from driftgate.runs.record import ContractInfo, Failure, RunRecord, now
+from driftgate.runs.record import ContractInfo, Failure, RunRecord, now, require_same_question
 from driftgate.runs.results import CaseResult
 from driftgate.runs.segments import partition
-
-_QUALITY_GATES = {"min_pass_rate", "min_score", "max_failed_cases"}
 
 
 def gate(record: RunRecord, measured: Measurement | None = None) -> RunRecord:
@@ -37,6 +35,12 @@ def gate(record: RunRecord, measured: Measurement | None = None) -> RunRecord:
         gated.checks += measured.check(_implicit_limits(record), "requirement", implicit=True)
         gated.checks += _checks(gated, measured, record.warnings, "warning")
         gated.notices += _notices(gated)
+    if record.regression:
+        from driftgate.runs.regression import Verdict
+
+        against = Verdict(gated, record.regression)
+        gated.regression = against.outcome
+        gated.checks += against.checks
     if record.properties:
         verdict = PropertyVerdict(record.properties, results, on_bound=measured.on_bound)
         gated.properties = msgspec.structs.replace(record.properties, summaries=verdict.summaries)
@@ -68,15 +72,10 @@ def regate(record: RunRecord, contract: Contract) -> RunRecord:
             requirements=terms.requirements,
             warnings=terms.warnings,
             policy=terms.policy,
+            regression=record.regression and msgspec.structs.replace(record.regression, settings=terms.regression),
             properties=record.properties and rejudged(record.properties, terms.properties, record.results),
         )
     )
-
-
-def require_same_question(first: ContractInfo, second: ContractInfo, which: str) -> None:
-    for field in ("name", "type", "labels"):
-        if (one := getattr(first, field)) != (other := getattr(second, field)):
-            raise DriftgateError(f"{which} do not match: the {field} is {one!r} in one and {other!r} in the other")
 
 
 def _checks(record: RunRecord, measured: Measurement, gates: Gates, level: Level) -> Iterator[Check]:
@@ -105,7 +104,7 @@ def _checks(record: RunRecord, measured: Measurement, gates: Gates, level: Level
 
 def _implicit_limits(record: RunRecord) -> dict[str, float]:
     limits: dict[str, float] = {}
-    if record.contract.type == "text" and _QUALITY_GATES.isdisjoint(record.requirements.limits()):
+    if record.contract.type == "text" and not record.regression and not record.requirements.sets_the_bar:
         limits["max_failed_cases"] = 0
     if record.requirements.max_error_rate is None:
         limits["max_error_rate"] = 0
@@ -124,7 +123,7 @@ def _failure(case: CaseResult) -> Failure:
 
 def _notices(record: RunRecord) -> Iterator[str]:
     metrics = record.metrics
-    if metrics.classification and not record.requirements.looks_at_answers:
+    if metrics.classification and not record.requirements.looks_at_answers and not record.regression:
         yield "No requirement looks at the answers, so wrong ones pass. Set requirements.min_accuracy."
     if metrics.classification and metrics.counts.errored and metrics.pass_rate is not None:
         yield f"With errors counted as wrong, accuracy is {metrics.pass_rate:.3f}."

@@ -8,10 +8,12 @@ import msgspec
 from driftgate.contracts.contract import Contract, EvaluationSettings, Kind
 from driftgate.contracts.decisions import Policy
 from driftgate.contracts.gates import Gates
+from driftgate.errors import DriftgateError
 from driftgate.files.json_stream import Large
 from driftgate.runs.checks import Check, Status
 from driftgate.runs.metrics import Metrics, Question
 from driftgate.runs.pairs import PropertyRun
+from driftgate.runs.regression_record import RegressionOutcome
 from driftgate.runs.results import CaseResult
 from driftgate.stats.intervals import Estimate
 from driftgate.version import __version__
@@ -84,9 +86,11 @@ class Calls(msgspec.Struct):
 
 
 class Provenance(msgspec.Struct):
+    started_at: str | None = None
     duration_ms: float = 0.0
     calls: Calls = msgspec.field(default_factory=Calls)
-    # With tags, the run covered only the cases that have one of them.
+    # It did not cover exactly the contract's own cases: some by tag, or those of another file.
+    partial: bool = False
     tags: list[str] = []
     commit: str | None = None
     branch: str | None = None
@@ -157,6 +161,7 @@ class RunRecord(Verdicted, kw_only=True):
     metrics: Metrics = msgspec.field(default_factory=Metrics)
     intervals: dict[str, Estimate] = {}
     checks: list[Check] = []
+    regression: RegressionOutcome | None = None
     failures: list[Failure] = []
     results: list[CaseResult]
     properties: PropertyRun | None = None
@@ -169,3 +174,9 @@ class RunRecord(Verdicted, kw_only=True):
     def __repr__(self) -> str:
         failed = "".join(f"; {check.message}" for check in self.checks if check.status == "fail")
         return f"<RunRecord {self.contract.name}: {self.status}{failed}>"
+
+
+def require_same_question(first: ContractInfo, second: ContractInfo, which: str) -> None:
+    for field in ("name", "type", "labels"):
+        if (one := getattr(first, field)) != (other := getattr(second, field)):
+            raise DriftgateError(f"{which} do not match: the {field} is {one!r} in one and {other!r} in the other")

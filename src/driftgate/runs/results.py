@@ -57,6 +57,24 @@ class Trial(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     turns: Sequence[TurnResult] = ()
 
 
+class Standing(msgspec.Struct, omit_defaults=True, gc=False):
+    """What a baseline keeps of one case. `input` and `expected` are digests; an unlabelled decision has no `passed`."""
+
+    case_id: str = msgspec.field(name="id")
+    input: str
+    expected: str | None = None
+    # At any try.
+    passed: bool | None = None
+    # The rest is of its untouched first answer: the share of its repeats that passed, and its scores.
+    first: float | None = None
+    score: float | None = None
+    scores: dict[str, float] = {}
+    # Kept only for a contract with gates that compare them.
+    answer: dict[str, float] | str | None = None
+    latency_ms: float | None = None
+    accepted: str | None = None
+
+
 class CaseResult(Trial, omit_defaults=True, gc=False):
     """A case and its answer. With repeats, all answers are in `repeats` and the case shows its worst."""
 
@@ -69,6 +87,19 @@ class CaseResult(Trial, omit_defaults=True, gc=False):
     critical: bool = False
     repeats: Sequence[Trial] = ()
     soft_label: dict[str, float] | None = None
+    # Under `run`: further tries after a failure, and the same case in the baseline.
+    retests: Sequence[Trial] = ()
+    before: Standing | None = None
+
+    @property
+    def ever_passed(self) -> bool:
+        return self.verdict == "passed" or any(trial.verdict == "passed" for trial in (*self.repeats, *self.retests))
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """By evaluator; of several with one name, the lowest."""
+        scored = sorted((e.score, e.name) for e in self.evaluations if e.score is not None)
+        return {name: round(score, 4) for score, name in reversed(scored)}
 
     @property
     def choice(self) -> str | None:

@@ -140,7 +140,7 @@ def redact(results: list[CaseResult], redactor: Redactor) -> None:
             case.input, case.metadata = redactor.value(case.input), redactor.value(case.metadata)
             if isinstance(case.evaluations, list):
                 case.expected = redactor.value(case.expected)
-            for trial in (case, *case.repeats):
+            for trial in (case, *case.repeats, *case.retests):
                 _redact_trial(trial, redactor)
 
 

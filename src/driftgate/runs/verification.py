@@ -45,7 +45,7 @@ def verified(record: RunRecord) -> tuple[RunRecord, Measurement]:
     derived = gate(msgspec.structs.replace(record, properties=run), measured)
     if record.properties and derived.properties:
         require_same(record.properties, derived.properties, ["summaries"])
-    return settled(record, derived, ["dataset", "metrics", "failures"]), measured
+    return settled(record, derived, ["dataset", "metrics", "failures", "regression"]), measured
 
 
 def settled(stored: Document, derived: Document, parts: list[str]) -> Document:
@@ -121,7 +121,7 @@ class _Answers:
     def verify_case(self, case: CaseResult) -> None:
         if self._labels and (isinstance(case.expected, dict | list) or case.expected not in self._known):
             raise Inconsistent("`expected` is not a label")
-        for trial in (case, *case.repeats) if case.repeats else (case,):
+        for trial in (case, *case.repeats, *case.retests) if case.repeats or case.retests else (case,):
             if not self._labels:
                 _verify_text(trial)
                 continue

@@ -20,6 +20,7 @@ from driftgate.production.report import CheckReport
 from driftgate.project import comparing, replaying, reports
 from driftgate.project.checking import check_records
 from driftgate.project.job import BackendChoice, load_job
+from driftgate.project.provenance import in_ci
 from driftgate.project.running import run_project, select_contracts
 from driftgate.project.session import Options, Session
 from driftgate.project.testing import run_test
@@ -46,6 +47,12 @@ class RunOptions(TypedDict, total=False):
     cache: bool
     healthcheck: bool
     max_cost: float
+
+
+class ProjectOptions(RunOptions, total=False):
+    baseline: bool
+    baseline_ref: str
+    ci: bool
 
 
 class FuzzOptions(RunOptions, total=False):
@@ -116,9 +123,11 @@ for _function in (test, test_async):
     vars(_function)["__test__"] = False
 
 
-def run(project: Location = ".", *, contract: str | None = None, **options: Unpack[RunOptions]) -> ProjectRun:
+def run(project: Location = ".", *, contract: str | None = None, **options: Unpack[ProjectOptions]) -> ProjectRun:
     """Run the project that lies in or above a folder, or one contract of it."""
-    return _wait_for(run_project(select_contracts(contract, Path(project)), _options(options), Logged()))
+    selected = select_contracts(contract, Path(project))
+    options.setdefault("ci", in_ci(selected))
+    return _wait_for(run_project(selected, _options(options), Logged()))
 
 
 def load_report(report: Location, *, contract: ContractSource | None = None) -> Any:

@@ -1,5 +1,6 @@
 """Seeded resampling whose time does not grow with the number of cases."""
 
+import itertools
 import math
 import random
 from collections import Counter
@@ -56,3 +57,10 @@ def binomial_tail(at_least: int, tosses: int) -> float:
     whole = math.lgamma(tosses + 1) - tosses * math.log(2)
     terms = (math.exp(whole - math.lgamma(k + 1) - math.lgamma(tosses - k + 1)) for k in range(at_least, tosses + 1))
     return min(1.0, math.fsum(terms))
+
+
+def holm(p_values: Mapping[str, float], alpha: float) -> set[str]:
+    """The tests that are significant while the chance of any false alarm among them stays at most `alpha`."""
+    ranked = sorted(p_values, key=p_values.__getitem__)
+    holding = (p_values[name] <= alpha / (len(ranked) - rank) for rank, name in enumerate(ranked))
+    return set(ranked[: sum(itertools.takewhile(bool, holding))])

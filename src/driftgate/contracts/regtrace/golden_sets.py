@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from driftgate.contracts.gates import EvaluatorGates, Gates
+from driftgate.contracts.gates import EvaluatorGates, Gates, Regression, RegressionGates
 from driftgate.contracts.regtrace.config import Config, Lenient, NfrGates, Regtrace
 from driftgate.contracts.settings import Block, Probability, Reader, Settings, Text, normal_key
 from driftgate.errors import InvalidInput, nearest, suggest
@@ -130,6 +130,25 @@ class _Cases:
         return listed
 
 
+def _regression(config: Config, used: set[str]) -> Regression:
+    """A fall in score past `tolerance` warns, and one past `critical_threshold` fails."""
+    theirs = config.metrics.regression
+    by_metric = sorted(used) if theirs.metric_tolerances else []
+    tolerated = {name: theirs.metric_tolerances.get(name, theirs.tolerance) for name in by_metric}
+    return Regression(
+        max_relative_score_drop=None if by_metric else max(theirs.critical_threshold, theirs.tolerance),
+        per_evaluator={name: max(theirs.critical_threshold, tolerance) for name, tolerance in tolerated.items()},
+        warnings=RegressionGates(
+            max_relative_score_drop=None if by_metric else theirs.tolerance, per_evaluator=tolerated
+        ),
+        baseline="auto" if theirs.enabled else "none",
+        branch_aware=theirs.branch_aware,
+        fallback_branch=theirs.fallback_baseline or "main",
+        include_new_cases=not theirs.exclude_new_test_cases,
+        gate=config.quality_gates.regression_gate,
+    )
+
+
 def golden_terms(root: Block, regtrace: Regtrace, reader: Reader) -> tuple[dict[str, Any], Origin]:
     """The fields of the contract's `Terms`."""
     golden = reader.read(root, GoldenSet)
@@ -158,5 +177,6 @@ def golden_terms(root: Block, regtrace: Regtrace, reader: Reader) -> tuple[dict[
             if name in cases.used
         },
     )
+    terms["regression"] = _regression(config, cases.used)
     reader.notices += regtrace.notices
     return terms, Origin(regtrace, golden.version)

@@ -1,0 +1,140 @@
+"""One job held against its baseline: what is refused beforehand, the further tries, and what is handed on."""
+
+from collections.abc import Sequence
+
+from driftgate.contracts.answers import Request
+from driftgate.contracts.cases import Case
+from driftgate.contracts.gates import Gates, Regression
+from driftgate.errors import DriftgateError
+from driftgate.project.baselines import Found, find_baseline, parse_baseline, pinned_path
+from driftgate.project.examiner import Examiner
+from driftgate.project.job import Job
+from driftgate.project.provenance import git
+from driftgate.project.session import Options
+from driftgate.redaction import Redactor
+from driftgate.runs.baseline import Baseline, handed_on, identify
+from driftgate.runs.record import RunRecord
+from driftgate.runs.regression import diff_gates, has_own_verdict
+from driftgate.runs.regression_record import RegressionOutcome, SinceRef
+from driftgate.runs.results import CaseResult, Standing
+from driftgate.runs.scoring import as_trial
+
+# Once this many cases are confirmed as failing the verdict is clear, and more tries would only cost money.
+ENOUGH_CONFIRMED = 20
+_WAY_OUT = "`driftgate run --no-baseline` judges the run alone, and `driftgate baseline pin` then makes it the baseline"
+
+
+class Against:
+    """Making one raises for whatever would otherwise stay green for ever, before any call is paid for."""
+
+    def __init__(self, job: Job, options: Options) -> None:
+        self._job, terms = job, job.contract.terms
+        self._settings = terms.regression
+        self._found = found = find_baseline(job.contract, job.project) if options.baseline else None
+        self._earlier: dict[str, Standing] = {}
+        self.outcome = RegressionOutcome(settings=self._settings)
+        self.notices = list(found.notices) if found else []
+        if terms.properties.enabled() and options.mode == "test":
+            self.notices.append("The contract's properties were not checked; `run --all` and `fuzz` check them.")
+        is_gated = (terms.requirements, terms.regression) != (
+            Gates(),
+            Regression(),
+        ) and self._settings.baseline != "none"
+        if not found and options.baseline and options.ci and is_gated and not job.contract.origin:
+            raise DriftgateError(
+                f"'{job.contract.name}' has no baseline, so CI would never see a regression; {_WAY_OUT} to commit"
+            )
+        now = self._identified() if found or options.baseline_ref else []
+        if found:
+            self._pair(found, now)
+        if options.baseline_ref:
+            self.outcome.since_ref = self._since(options.baseline_ref, now, required=options.baseline)
+
+    def _identified(self) -> list[Standing]:
+        # As in a stored record, from which baselines are made.
+        cases, redactor = self._job.dataset.cases, Redactor()
+        inputs, expected = redactor.value([case.input for case in cases]), [case.expected for case in cases]
+        expected = expected if self._job.contract.terms.decision else redactor.value(expected)
+        return list(map(identify, [case.id for case in cases], inputs, expected))
+
+    def _pair(self, found: Found, now: list[Standing]) -> None:
+        self._earlier, self.outcome.added, self.outcome.removed, self.outcome.edited = found.baseline.pair(now)
+        if not self._earlier:
+            raise DriftgateError(
+                f"no case is the same as in the baseline {found.path}, so nothing could be compared; {_WAY_OUT}"
+            )
+        needs_answers = self._job.contract.terms.decision and diff_gates(self._settings)
+        if needs_answers and all(case.answer is None for case in self._earlier.values()):
+            raise DriftgateError(f"the baseline {found.path} is older than the contract's regression gates; {_WAY_OUT}")
+        self.outcome.baseline_source, self.outcome.baseline_run_id = found.source, found.baseline.run_id
+        self.outcome.baseline_path = str(found.path)
+
+    def _since(self, ref: str, now: list[Standing], *, required: bool) -> SinceRef | None:
+        path = pinned_path(self._job.contract)
+        commit = git(path.parent, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+        if commit is None:
+            raise DriftgateError(f"git knows no commit '{ref}' here; in CI, fetch it first")
+        if (data := git(path.parent, "show", f"{commit.decode().strip()}:./{path.name}")) is None:
+            self.notices.append(f"{path.name} did not exist at {ref}.")
+            return None
+        if required and not path.exists():
+            raise DriftgateError(f"{path} exists at {ref} and is missing here; restore it, or use --no-baseline")
+        then = parse_baseline(data.decode("utf-8-sig", "replace"), f"{ref}:{path.name}").pair(now)
+        accepted = {}
+        for case_id, standing in self._earlier.items():
+            was = then.earlier.get(case_id)
+            if (standing.passed is False and (not was or was.passed)) or standing.accepted not in (
+                None,
+                was and was.accepted,
+            ):
+                accepted[case_id] = standing.accepted
+        return SinceRef(ref, accepted, then.removed, then.edited)
+
+    async def retest(self, examiner: Examiner, cases: Sequence[Case], results: Sequence[CaseResult]) -> None:
+        """Give each result its standing in the baseline, and each failure its further tries."""
+        for result in results:
+            result.before = self._earlier.get(result.case_id)
+        if self._found and self._found.baseline.judges != list(self._job.checklist.judge.engines):
+            self.outcome.scores_compare = False
+            self.notices.append("The baseline was scored by another judge, so only passes and failures are compared.")
+        troubled = {
+            case.id: result for case, result in zip(cases, results, strict=True) if self._deserves_more(case, result)
+        }
+        confirmed = 0
+
+        async def try_again(first: Request) -> None:
+            nonlocal confirmed
+            if confirmed >= ENOUGH_CONFIRMED:
+                return
+            result = troubled[first.case.id]
+            for repeat in range(len(result.trials), len(result.trials) + self._settings.retests):
+                again = await examiner.examine(Request(first.case, first.labels, repeat))
+                result.retests = [*result.retests, as_trial(again)]
+                if again.verdict == "passed":
+                    return
+            confirmed += 1
+
+        requests = [Request(case, examiner.contract.labels) for case in cases if case.id in troubled]
+        await examiner.engine.for_each(try_again, requests, "asking failures again")
+        if untried := sum(not result.retests for result in troubled.values()):
+            self.notices.append(f"{untried:,} failures were not asked again, since {confirmed} were already confirmed.")
+
+    def _deserves_more(self, case: Case, result: CaseResult) -> bool:
+        job = self._job
+        if (
+            result.verdict not in ("failed", "errored")
+            or result.ever_passed
+            or case.critical
+            or not self._settings.retests
+        ):
+            return False
+        if job.backend.settings.provider == "recorded" or (job.fills_gaps and case.output is not None):
+            return False
+        # With no allowance for errors, one has already decided the run.
+        if result.error and not job.contract.terms.requirements.max_error_rate:
+            return False
+        failed_before = result.before and result.before.passed is False
+        return not failed_before and not has_own_verdict(self._settings, is_decision=bool(job.contract.terms.decision))
+
+    def next_baseline(self, record: RunRecord) -> Baseline | None:
+        return handed_on(record, self._settings) if record.passed and not record.provenance.partial else None

@@ -1,0 +1,120 @@
+"""`baseline pin`, `accept` and `unpin`: the baseline that is committed beside a contract."""
+
+from pathlib import Path
+
+import msgspec
+
+from driftgate.contracts.contract import Contract, read_contract
+from driftgate.contracts.settings import Reader
+from driftgate.errors import DriftgateError, InvalidInput, suggest
+from driftgate.files.atomic import write_atomically
+from driftgate.files.text import read_text
+from driftgate.project.baselines import load_record, pinned_path, read_pinned, whole_run
+from driftgate.project.config import Project
+from driftgate.project.history import index_of
+from driftgate.project.state import State
+from driftgate.runs.baseline import Baseline, baseline_of
+from driftgate.runs.record import RunRecord
+
+_CONFIG_KEYS = ["metrics", "regression"]
+
+
+def contracts_of(project: Project) -> list[Contract]:
+    reader = Reader()
+    contracts = [read_contract(path, reader, project.regtrace) for path in project.contracts]
+    reader.finish()
+    return contracts
+
+
+def _runs(
+    project: Project, contracts: list[Contract], reference: str | None, *, whole: bool
+) -> list[tuple[Contract, RunRecord]]:
+    """The given run, or else the latest of each contract that has one."""
+    load = whole_run if whole else load_record
+    if reference:
+        record = load(State(project.root).find(reference))
+        names = {contract.name: contract for contract in contracts}
+        if record.contract.name not in names:
+            raise DriftgateError(f"that is a run of '{record.contract.name}'; {suggest(record.contract.name, names)}")
+        return [(names[record.contract.name], record)]
+    index, runs = index_of(project), []
+    for contract in contracts:
+        usable = (
+            entry for entry in index.of(contract.name) if entry.command != "fuzz" and not (whole and entry.partial)
+        )
+        if entry := next(usable, None):
+            runs.append((contract, load(Path(entry.path))))
+        elif whole:
+            raise DriftgateError(
+                f"'{contract.name}' has no whole run to pin; make one with `driftgate run --no-baseline`"
+            )
+    return runs
+
+
+def pin(project: Project, reference: str | None) -> list[tuple[Path, Baseline]]:
+    pinned = []
+    for contract, record in _runs(project, contracts_of(project), reference, whole=True):
+        baseline, path = baseline_of(record, contract.terms.regression), pinned_path(contract)
+        try:
+            reasons = {case.case_id: case.accepted for case in (read_pinned(contract) or baseline).cases}
+        except InvalidInput:
+            reasons = {}
+        for case in baseline.cases:
+            case.accepted = None if case.passed else reasons.get(case.case_id)
+        write_atomically(path, baseline.chunks())
+        pinned.append((path, baseline))
+    _edit_config(project, pinned[-1][1].run_id)
+    return pinned
+
+
+def unpin(project: Project) -> list[Path]:
+    paths = [path for contract in contracts_of(project) if (path := pinned_path(contract)).exists()]
+    for path in paths:
+        path.unlink()
+    _edit_config(project, None)
+    return paths
+
+
+def _edit_config(project: Project, run_id: str | None) -> None:
+    from driftgate.files.yaml_edit import with_value
+
+    if (
+        project.regtrace
+        and project.file
+        and (run_id or project.regtrace.config.metrics.regression.baseline_strategy == "pinned")
+    ):
+        text = with_value(
+            read_text(project.file).text, [*_CONFIG_KEYS, "baseline_strategy"], "pinned" if run_id else "last_passing"
+        )
+        write_atomically(project.file, [with_value(text, [*_CONFIG_KEYS, "pinned_run_id"], run_id).encode()])
+
+
+def accept(project: Project, case_ids: list[str], reason: str, reference: str | None) -> Path:
+    """Take these cases' standing from a run into the pinned baseline. A case that the run lacks is removed."""
+    if not reason.strip():
+        raise DriftgateError("--reason must say why, for whoever reviews the change")
+    owners, known = [], set[str]()
+    for contract, record in _runs(project, contracts_of(project), reference, whole=False):
+        pinned = read_pinned(contract)
+        ids = {case.case_id for case in record.results}
+        ids |= {case.case_id for case in pinned.cases} if pinned and not record.provenance.partial else set()
+        known |= ids
+        if ids.issuperset(case_ids):
+            owners.append((contract, record, pinned))
+    if len(owners) != 1:
+        unknown = next((case_id for case_id in case_ids if case_id not in known), None)
+        why = f"the latest run has no case '{unknown}'; {suggest(unknown, sorted(known))}" if unknown else None
+        raise DriftgateError(why or "these cases are not of exactly one contract; name it with --contract")
+    ((contract, record, pinned),) = owners
+    if pinned is None:
+        raise DriftgateError(f"'{contract.name}' has no pinned baseline to change; `driftgate baseline pin` makes one")
+    if errored := [case.case_id for case in record.results if case.case_id in case_ids and case.error]:
+        raise DriftgateError(f"'{errored[0]}' errored in {record.run_id}, so there is no answer to accept")
+    now = baseline_of(record, contract.terms.regression).cases
+    accepted = {
+        case.case_id: msgspec.structs.replace(case, accepted=reason) for case in now if case.case_id in case_ids
+    }
+    kept = (accepted.pop(case.case_id, None) if case.case_id in case_ids else case for case in pinned.cases)
+    pinned.cases = [*filter(None, kept), *accepted.values()]
+    write_atomically(pinned_path(contract), pinned.chunks())
+    return pinned_path(contract)

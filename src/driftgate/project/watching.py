@@ -1,0 +1,65 @@
+"""`watch`: which saved files call for a new run."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import watchfiles
+
+from driftgate.backends.fingerprint import CODE_SUFFIXES
+from driftgate.contracts.contract import read_contract
+from driftgate.contracts.rows import split_sheet
+from driftgate.contracts.settings import Reader
+from driftgate.errors import DriftgateError
+from driftgate.project.config import Project, load_project
+
+_QUIET_MS = 300
+_PROMPT_SUFFIXES = (".txt", ".md", ".prompt")
+
+
+def _named_files(project: Project) -> set[Path]:
+    """The config, the contracts, and every file that a contract names."""
+    files = {*project.contracts, *filter(None, [project.file])}
+    for path in project.contracts:
+        with contextlib.suppress(DriftgateError):
+            contract = read_contract(path, Reader(), project.regtrace)
+            files |= {split_sheet(contract.folder / contract.terms.dataset)[0]} if contract.terms.dataset else set()
+            files |= {contract.folder / name for name in _file_settings(contract.root.value)}
+    return {path.resolve() for path in files}
+
+
+def _file_settings(value: object) -> Iterator[str]:
+    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for key, item in items:
+        if key in ("file", "path", "json_schema") and isinstance(item, str):
+            yield item
+        elif key not in ("cases", "test_cases"):
+            yield from _file_settings(item)
+
+
+def changes(project: Project, source: Path) -> Iterator[list[Path]]:
+    """Yields once with nothing when it is ready, and then the files of each burst of saves.
+
+    Folders are watched rather than files, since an editor may save by renaming a new file over the old.
+    """
+    named, usual = _named_files(project), watchfiles.DefaultFilter()
+
+    def matters(change: watchfiles.Change, name: str) -> bool:
+        path = Path(name)
+        is_source = name.endswith((*CODE_SUFFIXES, ".yaml", ".yml", ".baseline.json")) or path.name == ".env"
+        is_prompt = path.suffix in _PROMPT_SUFFIXES and "prompt" in f"{path.parent.name}/{path.name}".lower()
+        return path in named or ((is_source or is_prompt) and usual(change, name))
+
+    folders = {project.root.resolve(), *(path.parent for path in named if path.parent.is_dir())}
+    outermost = [folder for folder in folders if folders.isdisjoint(folder.parents)]
+    is_ready = False
+    for burst in watchfiles.watch(
+        *outermost, watch_filter=matters, step=_QUIET_MS, rust_timeout=_QUIET_MS, yield_on_timeout=True
+    ):
+        if burst:
+            # A config that is half edited keeps the files that it named before.
+            with contextlib.suppress(DriftgateError):
+                named |= _named_files(load_project(source))
+        if burst or not is_ready:
+            is_ready = True
+            yield sorted({Path(name) for _, name in burst})

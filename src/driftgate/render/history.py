@@ -1,0 +1,62 @@
+"""Stored runs and baselines for the terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from driftgate.project.history import CaseRun
+from driftgate.project.index import Entry
+from driftgate.render import parts
+from driftgate.render.ansi import literal
+from driftgate.render.parts import figure, plural
+from driftgate.runs.baseline import Baseline
+
+
+def _moment(timestamp: str) -> str:
+    return timestamp[:16].replace("T", " ")
+
+
+def entry_lines(entries: Sequence[Entry], total: int) -> Iterator[str]:
+    rows = [
+        [
+            e.run_id,
+            _moment(e.started_at),
+            e.status.upper(),
+            e.contract,
+            e.command + "*" * e.partial,
+            f"{e.n_cases:,}",
+            figure(e.pass_rate),
+            figure(e.score),
+            e.branch or "",
+        ]
+        for e in entries
+    ]
+    yield from parts.table(
+        ["run", "started (UTC)", "status", "contract", "by", "cases", "passing", "score", "branch"], rows
+    )
+    partial = "; * covered only some cases, or others" * any(entry.partial for entry in entries)
+    yield (
+        f"{len(entries)} of {plural(total, 'run')}{partial}"
+        if total
+        else "No runs are stored. `driftgate run` makes one."
+    )
+
+
+def case_lines(runs: Sequence[CaseRun]) -> Iterator[str]:
+    rows = [
+        [
+            r.run_id,
+            _moment(r.started_at),
+            r.contract,
+            "flaky" if r.flaky else r.verdict or "-",
+            figure(r.score),
+            literal(r.output, 40),
+        ]
+        for r in runs
+    ]
+    yield from parts.table(["run", "started (UTC)", "contract", "verdict", "score", "output"], rows)
+    yield f"passed at the first try in {sum(run.verdict == 'passed' for run in runs)} of {plural(len(runs), 'run')}"
+
+
+def baseline_summary(baseline: Baseline) -> str:
+    failing = [case.case_id for case in baseline.cases if case.passed is False]
+    named = f", {len(failing):,} failing: {literal(', '.join(failing), 200)}" * bool(failing)
+    return f"{plural(len(baseline.cases), 'case')} from {literal(baseline.run_id)}{named}"

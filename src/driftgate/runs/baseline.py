@@ -1,0 +1,132 @@
+"""A baseline: what is kept of each case, how it is made from a run, and how it moves on."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from driftgate.contracts.gates import Regression
+from driftgate.files.json_text import as_text, encode
+from driftgate.runs.pairing import pair_cases
+from driftgate.runs.record import RunRecord
+from driftgate.runs.results import CaseResult, Standing
+
+BASELINE_VERSION = 1
+REGTRACE = "regtrace"
+
+
+def digest(value: Any) -> str:
+    """The same for `42` and `"42"`, for any key order, and for a file checked out with other line ends."""
+    text = (
+        encode(value, sort_keys=True).decode().replace("\\r\\n", "\\n")
+        if isinstance(value, dict | list)
+        else as_text(value)
+    )
+    return hashlib.sha256(text.replace("\r\n", "\n").encode()).hexdigest()[:12]
+
+
+def identify(case_id: str, given: Any, expected: Any) -> Standing:
+    return Standing(case_id, digest(given), digest(expected))
+
+
+class Pairing(NamedTuple):
+    """`earlier` has the baseline's entry by the id that each case has now."""
+
+    earlier: dict[str, Standing]
+    added: list[str]
+    removed: list[str]
+    edited: list[str]
+
+
+class Baseline(msgspec.Struct, forbid_unknown_fields=True):
+    baseline_version: int
+    contract: str
+    run_id: str | None
+    # The judges whose scores these are.
+    judges: list[str]
+    cases: list[Standing]
+
+    def chunks(self) -> Iterator[bytes]:
+        """One case to a line, so that a change reads well in a review."""
+        head = {key: value for key, value in msgspec.structs.asdict(self).items() if key != "cases"}
+        lines = [f'  "{key}": {as_text([value])[1:-1]},\n' for key, value in head.items()]
+        cases = ",\n".join(f"    {as_text(case)}" for case in self.cases)
+        yield f'{{\n{"".join(lines)}  "cases": [\n{cases}\n  ]\n}}\n'.encode()
+
+    def pair(self, now: Sequence[Standing]) -> Pairing:
+        pairs = pair_cases(self.cases, now)
+        # Regtrace's records do not say what was expected.
+        same = {
+            new.case_id: old for old, new in pairs if old.input == new.input and old.expected in (None, new.expected)
+        }
+        old_ids, new_ids = {old.case_id for old, _ in pairs}, {new.case_id for _, new in pairs}
+        return Pairing(
+            earlier=same,
+            added=[case.case_id for case in now if case.case_id not in new_ids],
+            removed=[case.case_id for case in self.cases if case.case_id not in old_ids],
+            edited=[new.case_id for _, new in pairs if new.case_id not in same],
+        )
+
+
+def standing_of(case: CaseResult, settings: Regression, *, knows_expected: bool = True) -> Standing:
+    standing = identify(case.case_id, case.input, case.expected)
+    standing.expected = standing.expected if knows_expected else None
+    if case.verdict:
+        standing.passed = case.ever_passed
+    if case.error:
+        return standing
+    if case.verdict:
+        standing.first = round(case.pass_share, 9)
+    standing.score = None if case.score is None else round(case.score, 4)
+    gates = {*settings.limits(), *settings.warnings.limits()}
+    if settings.per_evaluator or settings.warnings.per_evaluator:
+        standing.scores = dict(sorted(case.scores.items()))
+    if case.result and gates - {"max_broken_cases"}:
+        standing.answer = case.result.probabilities or case.result.selected
+    if "max_latency_p95_increase_ms" in gates:
+        standing.latency_ms = case.result.latency_ms if case.result else case.latency_ms
+    return standing
+
+
+def judges_of(record: RunRecord) -> list[str]:
+    return [REGTRACE] if record.backend.provider == REGTRACE else list(record.provenance.judges)
+
+
+def baseline_of(record: RunRecord, settings: Regression) -> Baseline:
+    """A case that only ever errored is left out: nothing is known of it."""
+    knows_expected = record.backend.provider != REGTRACE
+    cases = [
+        standing_of(case, settings, knows_expected=knows_expected)
+        for case in record.results
+        if not case.error or case.ever_passed
+    ]
+    return Baseline(BASELINE_VERSION, record.contract.name, record.run_id, judges_of(record), cases)
+
+
+def handed_on(record: RunRecord, settings: Regression) -> Baseline:
+    """The baseline after a passing run. First answers move only on a significant gain."""
+    outcome, fresh = record.regression, baseline_of(record, settings)
+    assert outcome
+    test = outcome.tests.get("pass_rate")
+    has_gained = bool(test and test.p_gain <= settings.alpha)
+    now, cases = {case.case_id: case for case in fresh.cases}, []
+    for result in record.results:
+        new, old = now.get(result.case_id), result.before
+        if old and new:
+            kept = (
+                {}
+                if has_gained
+                else {
+                    name: value
+                    for name in ("first", "answer", "latency_ms")
+                    if (value := getattr(old, name)) is not None
+                }
+            )
+            if not has_gained and outcome.scores_compare and old.score is not None:
+                kept |= {"score": old.score, "scores": new.scores | old.scores}
+            # Once a case has passed it is owed, so that an allowance of broken cases is not renewed with each run.
+            new = msgspec.structs.replace(new, passed=new.passed or old.passed, **kept)
+        if standing := new or (old and msgspec.structs.replace(old, case_id=result.case_id)):
+            cases.append(standing)
+    return msgspec.structs.replace(fresh, cases=cases)

@@ -1,0 +1,243 @@
+import json
+import shutil
+import subprocess
+
+import pytest
+import verdict_simulation as simulation
+from builders import DECISION, chat_reply, echo_cases, echo_contract
+from scipy import stats
+
+import driftgate
+
+LOOSE = {"requirements": {"min_pass_rate": 0.1}}
+
+
+class App:
+    """A project whose backend is wrong for `wrong` cases always, and for `flaky` ones at the first try."""
+
+    def __init__(self, write, serve):
+        self.write, self.wrong, self.flaky = write, set(), set()
+        self.service = serve(self._respond)
+        write("driftgate.yaml", "contracts: ['*.json']")
+        self.define()
+
+    def define(self, count=10, **more):
+        self.write("c.json", echo_contract({"provider": "http", "url": self.service.url}, count, **more))
+
+    def _respond(self, seen):
+        number = int(seen.body["input"].split()[1])
+        is_wrong = number in self.wrong | self.flaky
+        self.flaky.discard(number)
+        return {"output": "oops" if is_wrong else seen.body["input"]}
+
+    def run(self, wrong=(), flaky=(), **options):
+        self.wrong, self.flaky, self.service.seen = set(wrong), set(flaky), []
+        outcome = driftgate.run(**options)
+        return outcome.errors[0].error if outcome.errors else outcome.runs[0]
+
+
+@pytest.fixture
+def app(write, serve):
+    return App(write, serve)
+
+
+def failed(record):
+    return [check.gate for check in record.checks if check.status == "fail"]
+
+
+def git(*arguments):
+    subprocess.run(
+        ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *arguments], check=True, capture_output=True
+    )
+
+
+def test_broken_flaky_and_fixed_cases_are_named(app):
+    app.define(**LOOSE)
+    assert app.run(wrong=[0, 1]).passed
+    record = app.run(wrong=[1, 2], flaky=[3])
+    outcome = record.regression
+    assert (outcome.broken, outcome.flaky, outcome.fixed, failed(record)) == (
+        ["c2"],
+        ["c3"],
+        ["c0"],
+        ["max_broken_cases"],
+    )
+    assert [len(case.retests) for case in record.results[:4]] == [0, 0, 8, 1]
+    assert "c2 (failed 9 tries in a row; passed in the baseline)" in driftgate.summary(record)
+    assert driftgate.load_report(record.run_id).regression == outcome
+
+
+def test_a_flaky_case_passes_unless_it_is_critical_or_half_are(app):
+    assert app.run(flaky=[3]).passed
+    assert failed(app.run(flaky=range(5))) == ["min_plausible_pass_rate"]
+    app.define(cases=[case | {"critical": True} for case in echo_cases(10)])
+    assert (app.run(flaky=[3]).passed, len(app.service.seen)) == (False, 10)
+
+
+def test_retests_stop_once_twenty_are_confirmed(app):
+    app.define(60, evaluation={"max_concurrency": 1})
+    assert (len(app.run(wrong=range(50)).regression.failing), len(app.service.seen)) == (50, 60 + 20 * 8)
+
+
+@pytest.mark.parametrize("terms", [{}, LOOSE])
+def test_two_more_cases_breaking_in_each_run_fail_every_run(app, terms):
+    app.define(20, **terms)
+    assert app.run().passed
+    assert [len(app.run(wrong=range(2 * step)).regression.broken) for step in range(1, 6)] == [2, 4, 6, 8, 10]
+
+
+def test_an_allowance_and_first_answers_do_not_slide(app):
+    app.define(100, **LOOSE, regression={"max_broken_cases": 2})
+    assert [app.run(wrong=range(count)).passed for count in (0, 2, 4)] == [True, True, False]
+    runs = [app.run(flaky=range(count)) for count in (2, 4, 6)]
+    assert [failed(record) for record in runs] == [[], [], ["max_significant_drop"]]
+    assert "could go unseen" in driftgate.summary(runs[0])
+    assert "a real drop" in driftgate.summary(runs[2])
+
+
+def test_first_answers_move_on_a_significant_gain(app):
+    app.define(30, **LOOSE)
+    assert [app.run(flaky=range(count)).passed for count in (10, 0, 10)] == [True, True, False]
+
+
+def test_segments_are_tested_together_with_the_whole(app):
+    cases = [case | {"lang": "fr" if number < 8 else "en"} for number, case in enumerate(echo_cases(100))]
+    app.define(cases=cases, regression={"segment_by": ["lang"]}, **LOOSE)
+    app.run(flaky=range(90, 95))
+    assert failed(app.run(flaky=range(8))) == ["segment[lang=fr].max_significant_drop"]
+
+
+def test_added_removed_and_edited_cases_are_listed_and_count_as_new(app):
+    app.define(4, **LOOSE)
+    app.run()
+    cases = echo_cases(5)[1:]
+    cases[0]["expected"], cases[1]["system_prompt"] = "other", "changed"
+    app.define(cases=cases, **LOOSE)
+    outcome = app.run(wrong=[2, 4]).regression
+    assert (outcome.added, outcome.removed, outcome.edited, outcome.broken) == (["c4"], ["c0"], ["c1"], ["c2"])
+
+
+def test_what_would_stay_green_for_ever_is_exit_2(app, cli, write):
+    app.define(**LOOSE)
+    assert "no baseline" in cli("run", env={"CI": "true"}).err
+    assert not app.service.seen
+    assert cli("run", "--no-baseline", env={"CI": "true"}).code == cli("run", env={"CI": "true"}).code == 0
+    app.define(cases=[case | {"id": f"new-{case['id']}"} for case in echo_cases(3)])
+    assert "no case is the same" in app.run()
+    app.define(regression={"baseline": "pinned"})
+    assert "echo.baseline.json is missing" in app.run()
+    write("echo.baseline.json", "<<<<<<< HEAD")
+    assert "echo.baseline.json:1: not a readable baseline" in app.run()
+
+
+def test_a_filtered_run_never_becomes_a_baseline(app, cli):
+    app.define(cases=[case | {"tags": [case["id"]]} for case in echo_cases(3)], **LOOSE)
+    filtered = app.run(tags=["c0"])
+    assert cli("baseline", "pin").code == cli("baseline", "pin", filtered.run_id).code == 2
+    whole = app.run()
+    assert (whole.regression.baseline_source, app.run(tags=["c0"]).regression.removed) == (None, [])
+    assert app.run(wrong=[1]).regression.baseline_run_id == whole.run_id
+
+
+def test_each_branch_has_its_own_baseline_and_falls_back_to_main(app, monkeypatch):
+    def on(branch):
+        monkeypatch.setenv("GITHUB_HEAD_REF", branch)
+        return app.run()
+
+    main, first, second, again = map(on, ("main", "feature/a", "feature/b", "feature/a"))
+    assert [record.regression.baseline_run_id for record in (first, second, again)] == [
+        main.run_id,
+        main.run_id,
+        first.run_id,
+    ]
+
+
+def test_a_fresh_clone_with_the_committed_baseline_catches_a_break_and_shows_what_is_accepted(app, cli, folder):
+    app.define(**LOOSE)
+    app.run()
+    assert cli("baseline", "pin").code == 0
+    before = (folder / "echo.baseline.json").read_text()
+    assert ("text 3" not in before, len(before.splitlines())) == (True, 18)
+    for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "pin"], ["clone", ".", "clone"]):
+        git(*command)
+    app.wrong, clone = {3}, {"cwd": folder / "clone", "env": {"CI": "true"}}
+    done = cli("run", **clone)
+    assert (done.code, "broken       c3" in done.out) == (1, True)
+    assert cli("baseline", "accept", "--case", "c33", "--reason", "x", **clone).code == 2
+    assert cli("baseline", "accept", "--case", "c3", "--reason", "New policy", **clone).code == 0
+    after = (folder / "clone/echo.baseline.json").read_text()
+    assert sum(old != new for old, new in zip(before.splitlines(), after.splitlines(), strict=True)) == 1
+    done = cli("run", "--baseline-ref", "origin/main", **clone)
+    assert (done.code, "accepted     c3: New policy" in done.out) == (0, True)
+    assert "accepted c3: New policy" in cli("baseline", "show", **clone).out
+    assert cli("baseline", "unpin", **clone).code == 0
+    assert [cli("run", "--baseline-ref", ref, **clone).code for ref in ("origin/main", "--output=x")] == [2, 2]
+
+
+def test_only_a_pin_accepts_a_failing_case(app, cli):
+    assert not app.run(wrong=range(6)).passed
+    assert "6 failing" in cli("baseline", "pin").out
+    assert [app.run(wrong=range(count)).passed for count in (6, 7)] == [True, False]
+
+
+def test_a_decision_with_its_own_gates_is_held_to_those(write, cli, folder):
+    def run(*answers):
+        cases = [{"input": str(n), "expected": "a", "output": {"a": a, "b": 1 - a}} for n, a in enumerate(answers)]
+        write(
+            "decguard.yaml",
+            {
+                "decision": DECISION,
+                "cases": cases,
+                "regression": {"max_accuracy_drop": 0.25, "max_mean_tv_distance": 0.3},
+            },
+        )
+        return failed(driftgate.run().runs[0])
+
+    assert run(0.9, 0.9, 0.9, 0.1) == []
+    assert [run(0.9, 0.9, 0.4, 0.1), run(0.9, 0.4, 0.4, 0.1)] == [[], ["max_accuracy_drop"]]
+    assert cli("baseline", "pin").code == 0
+    shutil.rmtree(folder / ".driftgate")
+    assert run(0.5, 0.9, 0.9, 0.1) == ["max_mean_tv_distance"]
+
+
+def test_a_changed_judge_voids_scores(write, serve):
+    scores = {"kind": 1, "harsh": 0.75}
+    service = serve(lambda seen: chat_reply(json.dumps({"pass": True, "score": scores[seen.body["model"]]})))
+    write("driftgate.yaml", "contracts: [c.json]")
+
+    def run(model, output):
+        judge = {"provider": "openai", "url": service.url, "model": model}
+        write(
+            "c.json",
+            {
+                "judge": judge,
+                "evaluators": [{"judge": "Good"}],
+                "regression": {"max_score_drop": 0.1},
+                "cases": [{"input": "q", "output": output}],
+            },
+        )
+        return driftgate.run().runs[0]
+
+    assert [run("kind", "a").passed, run("harsh", "a").regression.scores_compare] == [True, False]
+    scores["harsh"] = 0.6
+    assert failed(run("harsh", "b")) == ["max_score_drop"]
+
+
+def test_the_detectable_drop_is_found_four_times_in_five(app):
+    app.define(100)
+    app.run()
+    drop = app.run().regression.tests["pass_rate"].detectable_drop
+    # With no noise, six cases getting worse are significant.
+    assert stats.binom.sf(5, 100, drop) == pytest.approx(0.8, abs=0.05)
+
+
+@pytest.mark.parametrize("rates", [simulation.FLAKY, simulation.COINS], ids=["flaky", "coins"])
+def test_unchanged_systems_stay_green(rates):
+    red = simulation.false_alarms(rates, trials=5, runs=20, seed=0)
+    assert sum(red) / len(red) <= 0.05
+
+
+def test_real_drops_are_caught_and_intervals_cover():
+    assert simulation.broken_cases_named(20, seed=0) >= 0.95
+    assert simulation.diffuse_drop_caught(10, seed=0) >= 0.9
+    assert min(map(simulation.coverage, (20, 100, 1000))) >= 0.94
