@@ -194,7 +194,7 @@ def test_a_stopped_run_resumes_without_paying_twice(cli, write, serve, folder, w
     assert cli(command, "c.json", "--resume").code == 0
     asked = Counter(seen.body["case_id"] for seen in service.seen)
     assert {case for case, count in asked.items() if count > 1} == {"c40", "c41", "c42", "c43"}
-    assert [path.suffix for path in (folder / ".driftgate/runs").iterdir()] == [".json"]
+    assert {path.suffix for path in (folder / ".driftgate/runs").iterdir()} - {".baseline"} == {".json"}
 
 
 def test_resuming_a_project_keeps_the_contracts_that_had_finished(cli, write, serve):

@@ -22,7 +22,7 @@ _scan = json.JSONDecoder(strict=False, parse_int=str, parse_float=str).raw_decod
 def json_rows(path: Path, *, by_line: bool, wrappers: tuple[str, ...]) -> Iterator[tuple[int, bytes]]:
     """Each row's text. Unless `by_line`, rows are the items of an array, or of one under a key in `wrappers`."""
     try:
-        with path.open("rb", _CHUNK) as raw:
+        with io.BufferedReader(io.FileIO(path), _CHUNK) as raw:
             file = io.BufferedReader(gzip.GzipFile(fileobj=raw), _CHUNK) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
             if file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
                 raise InvalidInput.at(path, None, "the file is UTF-16; save it as UTF-8")
