@@ -36,6 +36,14 @@ _OUTSIDE_SETTINGS = (
 )
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"CI allows no skip: {report.longrepr[-1]}"
+    return report
+
+
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     """Each test works in an empty folder, with no real key, proxy or CI setting in reach."""

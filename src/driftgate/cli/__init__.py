@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import click
 
-from driftgate.cli import console, evidence, history, project, runs, setup, workspace
+from driftgate.cli import console, evidence, history, project, runs, serving, setup, shards, tool, workspace
 from driftgate.cli.groups import driftgate, evaluators, replay
 from driftgate.errors import DriftgateError, describe
 
@@ -26,6 +26,9 @@ for command in (
     replay,
     *workspace.COMMANDS,
     evaluators,
+    *shards.COMMANDS,
+    *serving.COMMANDS,
+    *tool.COMMANDS,
     setup.schema,
 ):
     driftgate.add_command(command)

@@ -1,0 +1,5 @@
+"""`serve` and `keys`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

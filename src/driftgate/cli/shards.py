@@ -1,0 +1,5 @@
+"""`merge`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,5 @@
+"""Commands about Driftgate itself."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()
