@@ -34,8 +34,8 @@ def test_scores_and_evaluators_through_the_commands(cli):
     assert [(tally["passed"], tally["failed"]) for tally in tallies.values()] == [(1, 1), (1, 1)]
     assert api.run_evaluators()["traces_scored"] == 0
     api.add_evaluator(template_id="helpfulness_judge")
-    assert cli("evaluators", "run").code == 2
-    assert api.show_trace(trace_id="good")["quality"] == "review"
+    done = cli("evaluators", "run")
+    assert (done.code, "needs a chat model as judge" in done.err) == (2, True)
     api.remove_evaluator(evaluator_id=added["id"][:8])
     assert [each["name"] for each in api.list_evaluators(agent_name="bot")["evaluators"]] == ["helpfulness", "contains"]
 

@@ -1,11 +1,12 @@
 """Commands that set a project up and check its files."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from driftgate.cli import console, options
+from driftgate.cli.workspace import common
 from driftgate.errors import DriftgateError, InvalidInput
 
 if TYPE_CHECKING:
@@ -61,6 +62,13 @@ def validate_project(project: "Project") -> "list[Validation]":
             valid.append(job.validate(path, project=project))
         except InvalidInput as error:
             problems += error.problems
+    for name, path in project.agents.items():
+        from driftgate.workspace.manifest_files import read_manifest_file
+
+        try:
+            read_manifest_file(path, name)
+        except InvalidInput as error:
+            problems += error.problems
     if problems:
         raise InvalidInput(problems)
     return valid
@@ -79,30 +87,66 @@ def show_valid(valid: "list[Validation]", as_json: bool) -> int:
 @click.command()
 @click.option("--from-run", metavar="RUN", help="Take the outputs of this run, by id or report file.")
 @click.option("--from-file", type=options.FILE, help="Take `input` and `output` from this file of cases.")
+@click.option(
+    "--from-traces",
+    type=click.Choice(["all", "failing", "affected"], case_sensitive=False),
+    is_flag=False,
+    flag_value="all",
+    help="Take an agent's stored traces: all (the default), failing, or those that its changed manifest affects.",
+)
+@click.option("--agent-name", "--agent", help="With --from-traces: whose; not needed if the project lists one agent.")
+@click.option("--candidate", type=options.FILE, help="With `affected`: the manifest; by default, the project's.")
+@click.option("--since-days", type=common.DAYS, help="With --from-traces: only the last so many days.")
+@click.option("--limit", type=click.IntRange(1, 100_000), help="With --from-traces: at most this many cases (200).")
+@click.option("--keep-personal-data", is_flag=True, help="With --from-traces: leave keys, emails and phone numbers.")
 @click.option("--name", "-n", default="scaffolded", help="The new contract's name, and its file's.")
 @click.option("--write", "-w", is_flag=True, help="Write it into the project rather than print it.")
 @click.option("--force", is_flag=True, help="Replace a file that exists.")
 @options.config
+@common.server
 def scaffold(
-    from_run: str | None, from_file: Path | None, name: str, write: bool, force: bool, config: Path | None
+    from_run: str | None,
+    from_file: Path | None,
+    from_traces: str | None,
+    name: str,
+    write: bool,
+    force: bool,
+    config: Path | None,
+    **of_traces: Any,
 ) -> None:
     """Make cases that expect the outputs you already have."""
     from driftgate.project import scaffolding
     from driftgate.project.config import load_project, project_around
 
     project = load_project(config) if config else project_around(Path())
+
+    def deliver(text: str, path: Path, count: int) -> None:
+        if write:
+            scaffolding.write_scaffold(text, path, force=force)
+            console.say(f"wrote {count} cases to {path}; read them, since they take these outputs to be right")
+        else:
+            console.write([text.encode()])
+
+    if from_traces:
+        from driftgate.project.trace_cases import TraceScaffold
+        from driftgate.project.workspaces import client_of
+
+        options.refuse_given(["from_run", "from_file"], "does not go with --from-traces")
+        meta = click.get_current_context().meta
+        client = client_of(project, meta.get("base_url"), meta.get("api_key"))
+        made = TraceScaffold(client, project, from_traces, **of_traces)
+        deliver(*made.contract(name), len(made.found.cases))
+        for note in made.keep_out_of_datasets():
+            console.say(note)
+        return
+    options.refuse_given([*of_traces, "base_url", "api_key"], "needs --from-traces")
     if from_run:
         samples = scaffolding.samples_from_run(from_run, project)
     elif from_file:
         samples = scaffolding.samples_from_file(from_file)
     else:
-        raise click.UsageError("give --from-run or --from-file.")
-    text, path = scaffolding.scaffold(samples, name, project)
-    if write:
-        scaffolding.write_scaffold(text, path, force=force)
-        console.say(f"wrote {len(samples)} cases to {path}; read them, since they take these outputs to be right")
-    else:
-        console.write([text.encode()])
+        raise click.UsageError("give --from-run, --from-file or --from-traces.")
+    deliver(*scaffolding.scaffold(samples, name, project), len(samples))
 
 
 @click.command()

@@ -72,10 +72,11 @@ class Rubric(Evaluator, frozen=True, kw_only=True):
         return "chat"
 
     def bind(self, resources: Resources) -> Check:
+        return self.judged_by(resources.judge)
+
+    def judged_by(self, judge: Judge) -> Check:
         task = f'Does "output" meet this rubric?\n\n{self.rubric}'
-        return lambda s: _ruled(
-            resources.judge, task, _material(s) | {"tool_calls": s.tool_calls or None}, self.threshold
-        )
+        return lambda s: _ruled(judge, task, _material(s) | {"tool_calls": s.tool_calls or None}, self.threshold)
 
 
 def _settling(evaluator: "JudgedFactuality | Faithfulness", judge: Judge, task: str, hidden: dict[str, None]) -> Check:
@@ -129,8 +130,11 @@ class Faithfulness(Evaluator, frozen=True, kw_only=True):
         return supported_by(subject.context or [], subject.case.input, subject.output)
 
     def bind(self, resources: Resources) -> Check:
+        return self.judged_by(resources.judge)
+
+    def judged_by(self, judge: Judge) -> Check:
         # The expected answer is no evidence of what the documents say.
-        settle = _settling(self, resources.judge, _SUPPORT, {"expected": None})
+        settle = _settling(self, judge, _SUPPORT, {"expected": None})
 
         def check(subject: Subject) -> Grade | Awaitable[Grade]:
             subject.required_context()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from driftgate.contracts.settings import Block, Reader, normal_key
 from driftgate.errors import RunStopped, describe, suggest
-from driftgate.evaluators import format, json_checks, judged, python, text, tools
+from driftgate.evaluators import format, json_checks, judged, python, text, tool_args, tools
 from driftgate.evaluators.base import CannotJudge, Check, Evaluation, Evaluator, Grade, Subject
 from driftgate.files.json_text import as_text
 
@@ -19,6 +19,7 @@ EVALUATORS: dict[str, type[Evaluator]] = {
     "json_schema": json_checks.JsonSchema,
     "json_match": json_checks.JsonMatch,
     "tool_calls": tools.ToolCalls,
+    "tool_args_valid": tool_args.ToolArgsValid,
     "factuality": judged.JudgedFactuality,
     "faithfulness": judged.Faithfulness,
     "format": format.Format,

@@ -20,6 +20,8 @@ _LONE_CONTRACT = "decguard.yaml"
 
 class ProjectSettings(Settings, frozen=True):
     contracts: Text | Annotated[list[Text], msgspec.Meta(min_length=1)] = []
+    agents: dict[Text, Text] = {}
+    store: Text | None = None
     judge: Block | None = None
     history_limit: Annotated[int, msgspec.Meta(ge=1)] | None = None
 
@@ -30,6 +32,8 @@ class Project(msgspec.Struct, frozen=True):
     file: Path | None = None
     settings: ProjectSettings = ProjectSettings()
     regtrace: Regtrace | None = None
+    # Each agent's manifest file, by its name.
+    agents: dict[str, Path] = {}
 
     @property
     def history_limit(self) -> int | None:
@@ -66,11 +70,15 @@ def _read(path: Path, *, with_contracts: bool) -> Project:
     reader.problems += document.faults
     block = Block(document.value, document, ())
     settings, unread = reader.read_partly(block, ProjectSettings)
-    if with_contracts and not settings.contracts and "contracts" not in unread:
+    if with_contracts and not (settings.contracts or settings.agents) and not {"contracts", "agents"} & set(unread):
         reader.refuse(block, "missing; list the project's contracts", "contracts")
+    agents = {name: path.parent / file for name, file in settings.agents.items() if with_contracts}
     contracts = _contracts(path, settings, block, reader) if with_contracts else []
     reader.finish()
-    return Project(path.parent, contracts, path, settings)
+    # A pattern such as `*.yaml` matches the manifests too.
+    manifests = {file.resolve() for file in agents.values()}
+    contracts = [contract for contract in contracts if contract.resolve() not in manifests]
+    return Project(path.parent, contracts, path, settings, agents=agents)
 
 
 def _contracts(path: Path, settings: ProjectSettings, block: Block, reader: Reader) -> list[Path]:

@@ -14,6 +14,7 @@ from driftgate.files.text import read_bytes
 from driftgate.project.state import State
 from driftgate.runs.baseline import REGTRACE
 from driftgate.runs.record import BackendInfo, ContractInfo, DatasetInfo, Provenance
+from driftgate.stats.intervals import Estimate, wilson
 
 _BUSY_TIMEOUT_S = 30
 
@@ -32,6 +33,8 @@ class Entry(msgspec.Struct):
     n_cases: int
     pass_rate: float | None
     score: float | None
+    passing: Estimate | None
+    commit: str | None
     path: str = ""
 
 
@@ -52,6 +55,7 @@ class _Head(msgspec.Struct):
     backend: BackendInfo
     provenance: Provenance
     metrics: _Rates
+    intervals: dict[str, Estimate] = {}
     regression: msgspec.Raw = msgspec.Raw(b"null")
 
 
@@ -74,6 +78,8 @@ def _entry(path: Path, state: State) -> Entry | None:
         head.dataset.n_cases,
         head.metrics.pass_rate,
         head.metrics.score,
+        head.intervals.get("pass_rate"),
+        where.commit,
     )
 
 
@@ -97,6 +103,8 @@ def _legacy_entry(path: Path) -> Entry | None:
         len(cases),
         rate,
         run.suite_score,
+        wilson(rate, len(cases)),
+        None,
     )
 
 

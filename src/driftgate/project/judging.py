@@ -8,13 +8,13 @@ from driftgate.contracts.contract import Contract
 from driftgate.contracts.datasets import Dataset
 from driftgate.contracts.judges import read_judge
 from driftgate.contracts.settings import Block, Reader
+from driftgate.engine.bench import Bench
 from driftgate.errors import DriftgateError, InvalidInput, suggest
 from driftgate.evaluators.base import Check, Grade, JudgeUse, Subject, UserFunction
 from driftgate.evaluators.registry import Listed, read_evaluators
 from driftgate.files.documents import Document
 from driftgate.files.json_text import encode, plain
 from driftgate.files.text import read_text
-from driftgate.project.judges import Bench
 
 
 def _no_expected(subject: Subject) -> Grade:

@@ -15,7 +15,7 @@ from driftgate.project.against import Against
 from driftgate.project.config import Project, load_project, project_around
 from driftgate.project.job import Job, load_job
 from driftgate.project.session import Options, Session
-from driftgate.project.testing import no_such_tags, run_test
+from driftgate.project.testing import require_tags, run_test
 from driftgate.redaction import Redactor
 from driftgate.runs.project_record import ContractError, ProjectRun
 from driftgate.runs.record import RunRecord, stamp
@@ -38,20 +38,27 @@ def select_contracts(reference: str | None, start: Path = Path()) -> Project:
         raise DriftgateError(
             f"'{reference}' is neither a file nor a contract of this project; {suggest(reference, known)}"
         )
-    return msgspec.structs.replace(project, contracts=[known[reference]])
+    return msgspec.structs.replace(project, contracts=[known[reference]], agents={})
 
 
 async def run_project(project: Project, options: Options, watcher: Watcher, output: Path | None = None) -> ProjectRun:
     jobs, errors = load_jobs(project, generate=options.generate)
     if output:
-        check_output(output, [*project.contracts, *(file for job in jobs for file in job.files)])
+        check_output(
+            output, [*project.contracts, *project.agents.values(), *(file for job in jobs for file in job.files)]
+        )
     tagged = {str(job.contract.path): job for job in jobs if job.cases_tagged(options.tags)}
-    if not tagged and not errors:
-        raise no_such_tags(options.tags, {tag for job in jobs for case in job.dataset.cases for tag in case.tags})
+    if not errors:
+        require_tags(options.tags, jobs)
     runs, stopped = await run_each({} if errors and options.bail else tagged, options, watcher, with_baselines=True)
     outcome = ProjectRun(runs=runs, errors=errors + stopped)
     if not_run := len(tagged) - len(runs) - len(stopped):
         outcome.notices.append(f"--bail left {not_run} of the contracts unrun.")
+    if project.agents:
+        from driftgate.project.workspaces import check_agents
+
+        outcome.agents, unchecked = check_agents(project)
+        outcome.errors += unchecked
     outcome.conclude(outcome.verdict())
     return stamp(outcome)
 

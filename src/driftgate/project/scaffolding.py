@@ -86,12 +86,16 @@ def _document(samples: list[Sample], name: str, *, golden: bool) -> dict[str, An
 
 def scaffold(samples: list[Sample], name: str, project: Project) -> tuple[str, Path]:
     """The text, and where it belongs: a contract in a Driftgate project, and anywhere else a golden set."""
-    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
-        raise DriftgateError(f"--name takes letters, digits, '_', '.' and '-', and '{name}' has something else")
     if not samples:
         raise DriftgateError("there is no output to make a case of")
     golden = project.file is None or project.regtrace is not None
-    text = yaml.safe_dump(_document(samples, name, golden=golden), sort_keys=False, allow_unicode=True, width=120)
+    return as_file(_document(samples, name, golden=golden), project, golden=golden)
+
+
+def as_file(document: dict[str, Any], project: Project, *, golden: bool = False) -> tuple[str, Path]:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name := document["name"], re.ASCII):
+        raise DriftgateError(f"--name takes letters, digits, '_', '.' and '-', and '{name}' has something else")
+    text = yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=120)
     note = "" if golden else '# Name the app to ask, as in `backend: {provider: python, function: "app:answer"}`.\n'
     return note + text, project.root / ("golden-sets" if golden else "contracts") / f"{name}.yaml"
 

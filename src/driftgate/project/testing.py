@@ -9,6 +9,7 @@ from driftgate.contracts.answers import Request
 from driftgate.errors import DriftgateError, suggest
 from driftgate.project.examiner import Examiner
 from driftgate.project.history import prune
+from driftgate.project.job import Job
 from driftgate.project.provenance import git_position
 from driftgate.project.session import Session
 from driftgate.redaction import Redactor
@@ -31,8 +32,10 @@ async def run_test(session: Session, *, keep: bool = True, against: "Against | N
     job, evaluation, started = session.job, session.evaluation, time.perf_counter()
     started_at = datetime.now(UTC).isoformat(timespec="microseconds")
     terms, options = job.contract.terms, session.options
-    if not (cases := job.cases_tagged(options.tags)):
-        raise no_such_tags(options.tags, {tag for case in job.dataset.cases for tag in case.tags})
+    # `run` has looked for the tags among all of its contracts.
+    if not against:
+        require_tags(options.tags, [job])
+    cases = job.cases_tagged(options.tags)
     fuzzer = None
     if options.mode != "test":
         from driftgate.project.fuzzing import Fuzzer
@@ -94,9 +97,13 @@ async def run_test(session: Session, *, keep: bool = True, against: "Against | N
     return record
 
 
-def no_such_tags(wanted: tuple[str, ...], present: set[str]) -> DriftgateError:
-    advice = suggest(wanted[0], sorted(present)) if present else "no case has tags"
-    return DriftgateError(f"nothing was measured: no case is tagged {' or '.join(map(repr, wanted))}; {advice}")
+def require_tags(wanted: tuple[str, ...], jobs: list[Job]) -> None:
+    """Each tag must select something, or a misspelt one would leave its cases out unseen."""
+    for tag in wanted:
+        if not any(job.cases_tagged((tag,)) for job in jobs):
+            present = {each for job in jobs for case in job.dataset.cases for each in case.tags}
+            advice = suggest(tag, sorted(present)) if present else "no case has tags"
+            raise DriftgateError(f"nothing was measured: no case is tagged {tag!r}; {advice}")
 
 
 def _require_an_answer(results: list[CaseResult]) -> None:

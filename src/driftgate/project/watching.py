@@ -19,7 +19,7 @@ _PROMPT_SUFFIXES = (".txt", ".md", ".prompt")
 
 def _named_files(project: Project) -> set[Path]:
     """The config, the contracts, and every file that a contract names."""
-    files = {*project.contracts, *filter(None, [project.file])}
+    files = {*project.contracts, *project.agents.values(), *filter(None, [project.file])}
     for path in project.contracts:
         with contextlib.suppress(DriftgateError):
             contract = read_contract(path, Reader(), project.regtrace)

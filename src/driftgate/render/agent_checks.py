@@ -1,15 +1,17 @@
 """The regression and compatibility checks, for the terminal and as GitHub annotations."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from driftgate.agents.grading import Finding
+from driftgate.agents.reports import ChangeImpact, FailOn, GradedTrace, RegressionReport
 from driftgate.agents.tool_moves import Change
 from driftgate.render.ansi import literal, paint
 from driftgate.render.parts import MAX_LISTED, heading, plural, row
 from driftgate.render.tables import short, table
-from driftgate.workspace.compatibility import CompatReport
-from driftgate.workspace.regression import ChangeImpact, FailOn, RegressionReport
-from driftgate.workspace.survey import GradedTrace
+
+if TYPE_CHECKING:
+    from driftgate.workspace.compatibility import CompatReport
 
 _STYLES = {"high": "fail", "medium": "warn", "low": "dim", "none": "dim"}
 
@@ -78,20 +80,14 @@ def regression_lines(report: RegressionReport, verbose: bool = False, fail_on: F
         if not verbose and affected > MAX_LISTED:
             listed = sorted(report.examples[:MAX_LISTED], key=lambda trace: trace.impact != "high")
         yield from _trace_lines("Affected traces", listed, affected, verbose)
-    status = (
-        "fail"
-        if report.fails(fail_on)
-        else "warn"
-        if report.fails("medium") or report.verdict == "unverified"
-        else "pass"
-    )
+    status = report.gate_status(fail_on)
     yield from (
         "",
         f"{paint(status.upper() + ':', status)} {report.verdict.replace('_', ' ')}. {report.verdict_message}",
     )
 
 
-def compat_lines(report: CompatReport, verbose: bool = False) -> Iterator[str]:
+def compat_lines(report: "CompatReport", verbose: bool = False) -> Iterator[str]:
     if report.message:
         yield literal(report.message)
         return
@@ -148,7 +144,7 @@ def regression_annotations(report: RegressionReport, fail_on: FailOn) -> Iterato
         )
 
 
-def compat_annotations(report: CompatReport) -> Iterator[str]:
+def compat_annotations(report: "CompatReport") -> Iterator[str]:
     counts = ", ".join(f"{getattr(report, verdict):,} {verdict}" for verdict in ("keep", "repair", "replay", "drop"))
     level = "warning" if report.replay or report.drop else "notice"
     yield _annotation(level, f"{report.agent_name}: compatibility", report.message or counts)

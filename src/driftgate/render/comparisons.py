@@ -11,7 +11,7 @@ from driftgate.runs.side_by_side import Entry, SideBySide
 _CELLS = {"passed": "pass", "failed": "FAIL", "errored": "ERROR", None: "-"}
 
 
-def _against_first(entry: Entry) -> str:
+def against_first(entry: Entry) -> str:
     if (test := entry.against_first) is None:
         return ""
     is_real = min(test.p_drop, test.p_gain) <= test.alpha
@@ -27,7 +27,7 @@ def side_by_side_lines(found: SideBySide, verbose: bool) -> Iterator[str]:
         rate = entry.pass_rate
         passing = [figure(rate.value), f"{rate.low:.3f} to {rate.high:.3f}"] if rate else ["n/a", ""]
         spent = [figure(entry.error_rate), figure(entry.latency_p95_ms, 1), parts.dollars(entry.cost_usd)]
-        rows.append([entry.backend, entry.status.upper(), *passing, _against_first(entry), *spent])
+        rows.append([entry.backend, entry.status.upper(), *passing, against_first(entry), *spent])
     yield from parts.table(
         ["backend", "gates", "passing", "95% interval", "against the first", "errors", "p95 ms", "cost"], rows
     )

@@ -37,7 +37,7 @@ def paired_lines(test: PairedTest) -> Iterator[str]:
         )
 
 
-def diff_lines(diff: Diff, verbose: bool) -> Iterator[str]:
+def diff_tally(diff: Diff) -> str:
     counts = diff.counts
     found = {
         "newly wrong": counts.newly_wrong,
@@ -45,8 +45,11 @@ def diff_lines(diff: Diff, verbose: bool) -> Iterator[str]:
         "newly errored": counts.newly_errored,
     }
     rest = "".join(f", {count:,} {what}" for what, count in found.items() if count)
-    tally = f"{counts.answer_flips:,} of {plural(counts.compared, 'answer')} changed{rest}"
-    yield from (f"{badge(diff.status)}  {paint(literal(diff.contract.name), 'bold')}: {tally}", "")
+    return f"{counts.answer_flips:,} of {plural(counts.compared, 'answer')} changed{rest}"
+
+
+def diff_lines(diff: Diff, verbose: bool) -> Iterator[str]:
+    yield from (f"{badge(diff.status)}  {paint(literal(diff.contract.name), 'bold')}: {diff_tally(diff)}", "")
     for title, side in (("baseline", diff.baseline), ("candidate", diff.candidate)):
         yield row(
             title,
@@ -75,7 +78,7 @@ def diff_lines(diff: Diff, verbose: bool) -> Iterator[str]:
     yield from parts.table(["", "cases", "baseline", "candidate"], rows)
     yield from parts.checks_section(diff.checks, verbose)
     is_text = not diff.contract.labels
-    heading, changes = parts.listed("Changes", sorted(diff.changes, key=lambda c: _judgement(c, is_text)), verbose)
+    heading, changes = parts.listed("Changes", sorted(diff.changes, key=lambda c: judgement(c, is_text)), verbose)
     yield from heading
     for change in changes:
         yield from _change(change, is_text, None if verbose else parts.VALUE_WIDTH)
@@ -83,7 +86,7 @@ def diff_lines(diff: Diff, verbose: bool) -> Iterator[str]:
     yield from parts.closing_line(diff.status, diff.checks)
 
 
-def _judgement(change: Change, is_text: bool) -> tuple[int, str, str]:
+def judgement(change: Change, is_text: bool) -> tuple[int, str, str]:
     """Its place in the list, its word and its colour."""
     right = "passed" if is_text else change.expected
     if change.kind != "flip":
@@ -94,7 +97,7 @@ def _judgement(change: Change, is_text: bool) -> tuple[int, str, str]:
 
 
 def _change(change: Change, is_text: bool, width: int | None) -> Iterator[str]:
-    _, word, style = _judgement(change, is_text)
+    _, word, style = judgement(change, is_text)
     yield f"  {paint(word, style)}  {paint(literal(change.case_id), 'bold')}"
     yield detail("input", change.input, width)
     if change.expected is not None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from driftgate.render import parts
+from driftgate.render.agent_checks import regression_lines
 from driftgate.render.ansi import literal, paint
 from driftgate.render.parts import badge, detail, figure, plural, row, with_interval
 from driftgate.runs.project_record import ProjectRun
@@ -18,19 +19,30 @@ def run_lines(record: RunRecord, verbose: bool = False) -> Iterator[str]:
     yield from parts.closing_line(record.status, record.checks)
 
 
+def project_summary(project: ProjectRun) -> str:
+    unchecked = sum(error.is_agent for error in project.errors)
+    sizes = {"contract": len(project.runs) + len(project.errors) - unchecked, "agent": len(project.agents) + unchecked}
+    among = " and ".join(plural(size, kind) for kind, size in sizes.items() if size)
+    failed = sum(not run.passed for run in project.runs) + sum(agent.fails() for agent in project.agents)
+    counts = {"failed": failed, "could not be evaluated": len(project.errors)}
+    troubles = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+    return f"of {among}, {troubles}" if troubles else f"{among} passed"
+
+
 def project_lines(project: ProjectRun, verbose: bool = False) -> Iterator[str]:
-    total = len(project.runs) + len(project.errors)
+    total = len(project.runs) + len(project.agents) + len(project.errors)
     if total == 1 and project.runs and not project.notices:
         yield from run_lines(project.runs[0], verbose)
         return
-    counts = {"failed": sum(not run.passed for run in project.runs), "could not be evaluated": len(project.errors)}
-    troubles = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-    summary = f"of {plural(total, 'contract')}, {troubles}" if troubles else f"{plural(total, 'contract')} passed"
+    summary = project_summary(project)
     yield f"{badge(project.status)}  {summary}"
     yield from (f"  {badge('error')}  {literal(error.contract)}" for error in project.errors)
     for run in project.runs:
         yield ""
         yield from _body(run, verbose)
+    for agent in project.agents:
+        yield ""
+        yield from regression_lines(agent, verbose)
     yield from parts.notices_section(project.notices)
     yield from ("", f"{paint(project.status.upper() + ':', project.status)} {summary}")
 
@@ -38,8 +50,8 @@ def project_lines(project: ProjectRun, verbose: bool = False) -> Iterator[str]:
 def _body(record: RunRecord, verbose: bool) -> Iterator[str]:
     yield f"{badge(record.status)}  {paint(literal(record.contract.name), 'bold')}: {tally(record)}"
     yield ""
-    yield from _figures(record)
-    yield from _provenance(record)
+    yield from figure_lines(record)
+    yield from provenance_lines(record)
     if record.regression:
         from driftgate.render.regression import regression_lines
 
@@ -113,7 +125,7 @@ def tally(record: RunRecord) -> str:
     return "; ".join(tallies)
 
 
-def _figures(record: RunRecord) -> Iterator[str]:
+def figure_lines(record: RunRecord) -> Iterator[str]:
     metrics, intervals = record.metrics, record.intervals
     if found := metrics.classification:
         yield row("accuracy", with_interval(intervals.get("accuracy")))
@@ -145,7 +157,7 @@ def _figures(record: RunRecord) -> Iterator[str]:
             yield row(title, "   ".join([*amounts, f"cost {parts.dollars(usage.get('cost_usd'))}"]))
 
 
-def _provenance(record: RunRecord) -> Iterator[str]:
+def provenance_lines(record: RunRecord) -> Iterator[str]:
     backend, calls = record.backend, record.provenance.calls
     yield row(
         "backend", literal(" ".join(dict.fromkeys(filter(None, (f"{backend.name}:", backend.provider, backend.model)))))
@@ -177,7 +189,7 @@ def failures(record: RunRecord) -> list[CaseResult]:
     )
 
 
-def _history(case: CaseResult) -> str:
+def case_note(case: CaseResult) -> str:
     passes, tries = sum(trial.verdict == "passed" for trial in case.repeats), len(case.trials) + len(case.retests)
     notes = [f"passed {passes} of {len(case.repeats)} repeats"] * bool(case.repeats)
     if case.retests:
@@ -191,7 +203,7 @@ def _history(case: CaseResult) -> str:
 
 def _failure(case: CaseResult, width: int | None) -> Iterator[str]:
     mark = paint("FLAKY", "warn") if case.retests and case.ever_passed else badge("error" if case.error else "fail")
-    yield f"  {mark}  {paint(literal(case.case_id, width), 'bold')}{_history(case)}"
+    yield f"  {mark}  {paint(literal(case.case_id, width), 'bold')}{case_note(case)}"
     for number, turn in enumerate(case.turns, 1):
         yield detail(f"user {number}", turn.user, width)
         yield from _answer(turn.expected, turn.output, width)

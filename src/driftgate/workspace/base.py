@@ -7,6 +7,7 @@ from typing import Annotated, Generic, Literal, Protocol, TypeVar
 
 import msgspec
 
+from driftgate.contracts.judges import JudgeSettings
 from driftgate.errors import DriftgateError
 from driftgate.store.database import Database
 
@@ -46,6 +47,8 @@ class Client(Protocol):
 class Workspace:
     def __init__(self, database: Database) -> None:
         self.database = database
+        # Only the operator's project file sets it, and no request can.
+        self.judge: JudgeSettings | None = None
 
     def call(self, operation: Operation[Request, Response], request: Request) -> Response:
         return operation.run(self, request)

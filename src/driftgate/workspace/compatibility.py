@@ -10,10 +10,11 @@ from sqlalchemy import Connection
 from driftgate.agents.grading import Graded
 from driftgate.agents.manifests import Manifest
 from driftgate.agents.policy import Preset
+from driftgate.agents.reports import GradedTrace
 from driftgate.store.catalog import Catalog
 from driftgate.workspace.base import Workspace, operation
 from driftgate.workspace.manifests import policy_of
-from driftgate.workspace.survey import NOT_TESTS, GradedTrace, Survey
+from driftgate.workspace.survey import NOT_TESTS, Survey
 
 _COSTLY = ("repair", "replay", "drop")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from typing import Annotated, Any
 
 import msgspec
@@ -12,11 +13,16 @@ from driftgate.agents.manifests import Manifest
 from driftgate.agents.schemas import validator_for
 from driftgate.agents.scores import Score
 from driftgate.agents.traces import Trace, read_trace
+from driftgate.backends.base import Backend
 from driftgate.contracts.cases import Case
+from driftgate.engine.bench import Bench
+from driftgate.engine.budget import Budget
+from driftgate.engine.engine import Engine
 from driftgate.engine.pool import map_concurrently
 from driftgate.engine.watcher import Watcher
 from driftgate.errors import DriftgateError
 from driftgate.evaluators.base import CannotJudge, Check, Grade, Subject
+from driftgate.evaluators.judged import Faithfulness, Rubric
 from driftgate.evaluators.registry import evaluate
 from driftgate.evaluators.tool_args import grade_calls
 from driftgate.store.bodies import Unpacker
@@ -40,6 +46,7 @@ class RunEvaluators(TraceFilter, kw_only=True):
     limit: Annotated[int, msgspec.Meta(ge=1)] | None = None
     rescore: bool = False
     max_concurrency: Annotated[int, msgspec.Meta(ge=1, le=256)] = 8
+    max_cost: Annotated[float, msgspec.Meta(ge=0)] | None = None
 
 
 class EvaluatorTally(msgspec.Struct):
@@ -62,10 +69,32 @@ class _Job(msgspec.Struct):
 
 
 class _Checks:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, request: RunEvaluators, budget: Budget | None) -> None:
+        self.judge = Bench(workspace.judge)
+        self.closing = AsyncExitStack()
+        self._concurrency, self._budget = request.max_concurrency, budget
         self._bound: dict[str, Check] = {}
         self._validators: dict[str, dict[str, Any]] = {}
+
+    async def prepare(self, jobs: list[_Job]) -> None:
+        """Open the judge, if one of these is the first to need it."""
+        judged = next((each for job in jobs for each in job.evaluators if each.eval_type == "llm_judge"), None)
+        if judged is None or self.judge.engines:
+            return
+        if not (settings := self.judge.settings) or not settings.is_chat:
+            raise DriftgateError(
+                f"the evaluator '{judged.name}' needs a chat model as judge; "
+                "give driftgate.yaml `judge: {provider: ..., model: ...}`"
+            )
+        await self.judge.open(self._open, required=True)
+
+    async def _open(self, backend: Backend[Any], cache: bool) -> Engine:
+        # Nothing is cached, as each score is stored with its trace.
+        await backend.open()
+        self.closing.push_async_callback(backend.close)
+        engine = Engine(backend, lambda _, output: output, self._concurrency, None, Watcher())
+        engine.budget = self._budget
+        return engine
 
     def _check(self, evaluator: StoredEvaluator, job: _Job, subject: Subject) -> Any:
         if evaluator.template_id == "skill_output_check":
@@ -76,11 +105,18 @@ class _Checks:
             if job.source.id not in self._validators:
                 self._validators[job.source.id] = validators_of(job.source)
             return grade_calls(self._validators[job.source.id], subject)
-        if evaluator.eval_type == "llm_judge":
-            raise CannotJudge("no judge is set up")
         if evaluator.id not in self._bound:
-            self._bound[evaluator.id] = registry_settings(str(evaluator.template_id), evaluator.config).grade
+            self._bound[evaluator.id] = self._bind(evaluator)
         return self._bound[evaluator.id](subject)
+
+    def _bind(self, evaluator: StoredEvaluator) -> Check:
+        if evaluator.eval_type == "deterministic":
+            return registry_settings(str(evaluator.template_id), evaluator.config).grade
+        if evaluator.prompt_template is None:
+            return Faithfulness(depth="deep", threshold=evaluator.threshold).judged_by(self.judge)
+        # The judge is shown both apart from its instructions, so that an answer cannot rewrite those.
+        rubric = evaluator.prompt_template.replace("{input}", '"input"').replace("{output}", '"output"')
+        return Rubric(rubric=rubric, threshold=evaluator.threshold).judged_by(self.judge)
 
     async def scores(self, job: _Job) -> list[Score]:
         found = []
@@ -135,8 +171,10 @@ def _chosen(connection: Connection, agent_name: str, request: RunEvaluators) -> 
     return [each for name, each in by_name.items() if not request.names or name in request.names]
 
 
-async def score_traces(workspace: Workspace, seqs: Sequence[int], request: RunEvaluators) -> EvaluatorsRun:
-    run, checks = EvaluatorsRun(), _Checks(workspace)
+async def score_traces(
+    workspace: Workspace, seqs: Sequence[int], request: RunEvaluators, budget: Budget | None = None
+) -> EvaluatorsRun:
+    run, checks = EvaluatorsRun(), _Checks(workspace, request, budget)
     unsaved: list[tuple[int, list[Score]]] = []
 
     def save() -> None:
@@ -160,13 +198,15 @@ async def score_traces(workspace: Workspace, seqs: Sequence[int], request: RunEv
             tally.errored += each.passed is None
             tally.first_error = tally.first_error or (each.reason if each.passed is None else None)
 
-    for batch in in_batches(seqs, _BATCH):
-        with workspace.database.read() as connection:
-            jobs = _jobs(connection, batch, request)[: request.limit and request.limit - run.traces_scored]
-        await map_concurrently(score, jobs, request.max_concurrency, Watcher(), "Scoring")
-        save()
-        if run.traces_scored == request.limit:
-            break
+    async with checks.closing:
+        for batch in in_batches(seqs, _BATCH):
+            with workspace.database.read() as connection:
+                jobs = _jobs(connection, batch, request)[: request.limit and request.limit - run.traces_scored]
+            await checks.prepare(jobs)
+            await map_concurrently(score, jobs, request.max_concurrency, Watcher(), "Scoring")
+            save()
+            if run.traces_scored == request.limit:
+                break
     return run
 
 
@@ -183,4 +223,6 @@ def run_evaluators(workspace: Workspace, request: RunEvaluators) -> EvaluatorsRu
         raise DriftgateError(f"these traces have no evaluator named '{unknown[0]}'")
     if not known:
         raise DriftgateError("these traces have no evaluator; `driftgate evaluators add` adds one")
-    return asyncio.run(score_traces(workspace, seqs, request))
+    return asyncio.run(
+        score_traces(workspace, seqs, request, None if request.max_cost is None else Budget(request.max_cost))
+    )

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from driftgate.agents.manifest_forms import read_manifest
+from driftgate.agents.reports import RegressionReport
 from driftgate.errors import DriftgateError, InvalidInput
 from driftgate.files.atomic import write_atomically
 from driftgate.files.documents import Document
 from driftgate.files.json_text import plain
 from driftgate.files.text import read_text
 from driftgate.workspace.base import Client
-from driftgate.workspace.regression import RegressionCheck, RegressionReport, regression_check
+from driftgate.workspace.regression import RegressionCheck, regression_check
 
 MAX_MANIFEST_BYTES = 20_000_000
 ID_FILE = Path("decimal_manifest_id.txt")

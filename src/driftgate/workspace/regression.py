@@ -3,16 +3,17 @@
 import uuid
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from sqlalchemy import Connection
 
-from driftgate.agents.changes import SEVERITIES, DiffCounts, count_changes
+from driftgate.agents.changes import count_changes
 from driftgate.agents.grading import IMPACTS, Finding, Graded, Impact
 from driftgate.agents.manifest_forms import read_manifest
 from driftgate.agents.manifests import Manifest
 from driftgate.agents.policy import Preset
+from driftgate.agents.reports import ChangeImpact, EvalBreakdown, GradedTrace, RegressionReport
 from driftgate.agents.traces import days_ago, now, timestamp
 from driftgate.errors import DriftgateError
 from driftgate.files.json_text import encode
@@ -21,9 +22,7 @@ from driftgate.store.database import find_row
 from driftgate.store.tables import checks, shapes, traces
 from driftgate.workspace.base import Days, Workspace, operation
 from driftgate.workspace.manifests import policy_of, register_in
-from driftgate.workspace.survey import AFFECTED, MAX_EXAMPLES, GradedTrace, Survey
-
-FailOn = Literal["high", "medium", "none"]
+from driftgate.workspace.survey import AFFECTED, MAX_EXAMPLES, Survey
 
 
 class RegressionCheck(msgspec.Struct, kw_only=True):
@@ -38,75 +37,6 @@ class RegressionCheck(msgspec.Struct, kw_only=True):
     dry_run: bool = False
     source: str = "cli"
     pr_context: dict[str, Any] | None = None
-
-
-class EvalBreakdown(msgspec.Struct):
-    passing_affected: int = 0
-    failing_affected: int = 0
-    unscored_affected: int = 0
-
-    def add(self, quality: str | None, count: int) -> None:
-        if quality == "pass":
-            self.passing_affected += count
-        elif quality == "fail":
-            self.failing_affected += count
-        else:
-            self.unscored_affected += count
-
-
-class ChangeImpact(msgspec.Struct):
-    """The traces on which one change has a medium or high impact. `severity` is the worst of those."""
-
-    id: str
-    surface_change_type: str
-    surface_name: str
-    path: str | None
-    severity: str
-    explanation: str
-    affected_trace_count: int = 0
-    sample_trace_ids: list[str] = []
-    eval_breakdown: EvalBreakdown = msgspec.field(default_factory=EvalBreakdown)
-
-
-class RegressionReport(msgspec.Struct, kw_only=True):
-    id: str | None = None
-    agent_name: str
-    status: str = "completed"
-    verdict: Literal["first_run", "no_change", "unverified", "low_risk", "medium_risk", "high_risk"] = "first_run"
-    verdict_message: str = "There is no earlier manifest to compare with."
-    human_summary: str = ""
-    structural_severity: str | None = None
-    total_traces_analyzed: int = 0
-    high_risk_count: int = 0
-    medium_risk_count: int = 0
-    # Untouched traces are among these.
-    low_risk_count: int = 0
-    unaffected_count: int = 0
-    eval_verdict: str = "first_run"
-    eval_breakdown: EvalBreakdown = msgspec.field(default_factory=EvalBreakdown)
-    trace_window_days: float
-    policy: str
-    baseline_manifest_id: str | None = None
-    baseline_manifest_label: str | None = None
-    baseline_manifest_hash: str | None = None
-    baseline_reason: str | None = None
-    candidate_manifest_id: str | None
-    candidate_manifest_label: str
-    candidate_manifest_hash: str | None
-    source: str
-    pr_context: dict[str, Any] | None
-    created_at: str
-    diff_summary: DiffCounts
-    impacts: list[ChangeImpact] = []
-    examples: list[GradedTrace] = []
-    traces: list[GradedTrace] = []
-
-    def fails(self, fail_on: FailOn = "high") -> bool:
-        """A change with no trace to measure it against counts as its own severity."""
-        if fail_on == "none" or self.verdict in ("first_run", "no_change"):
-            return False
-        level = self.structural_severity if self.verdict == "unverified" else self.verdict.removesuffix("_risk")
-        return level not in SEVERITIES[: SEVERITIES.index(fail_on)]
 
 
 def _candidate(catalog: Catalog, request: RegressionCheck) -> Manifest:

@@ -290,6 +290,7 @@ def submit_replay(workspace: Workspace, request: SubmitReplay) -> ReplayTask:
         replayed = row_of(connection, task.replayed_trace_id)
     fault = request.error or ("the agent raised an error" if request.status == "failed" else fault)
     if not fault:
+        # With no judge to ask this raises, and the task stays pending.
         asyncio.run(score_traces(workspace, [replayed.seq], RunEvaluators()))
     with workspace.database.write() as connection:
         task.status = request.status

@@ -10,9 +10,10 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, null, select
 
 from driftgate.agents.calls import Call
 from driftgate.agents.changes import Transition
-from driftgate.agents.grading import IMPACTS, UNTOUCHED, VERDICTS, Finding, Graded, Grader, Impact, Verdict
+from driftgate.agents.grading import IMPACTS, UNTOUCHED, VERDICTS, Graded, Grader, Impact, Verdict
 from driftgate.agents.manifests import Manifest
 from driftgate.agents.policy import Policy
+from driftgate.agents.reports import GradedTrace
 from driftgate.agents.shapes import Shape
 from driftgate.agents.traces import read_trace
 from driftgate.store.bodies import Unpacker
@@ -27,15 +28,6 @@ AFFECTED = ("medium", "high")
 Condition = ColumnElement[bool]
 NOT_TESTS = shapes.c.source_type.not_in(("evaluation", "test"))
 _BODY = select(bodies.c.body).where(bodies.c.seq == bindparam("seq"))
-
-
-class GradedTrace(msgspec.Struct, gc=False):
-    trace_id: str
-    impact: Impact
-    verdict: Verdict
-    flagged: bool
-    quality: str | None
-    findings: list[Finding]
 
 
 class Listed(NamedTuple):

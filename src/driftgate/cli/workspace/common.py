@@ -53,21 +53,19 @@ policy = click.option("--policy", type=PRESETS, help="A preset, in place of the 
 
 
 def _local() -> "Workspace":
-    from driftgate.project.config import root_for
-    from driftgate.project.state import State
-    from driftgate.workspace.base import open_workspace
+    from driftgate.project.config import project_around
+    from driftgate.project.workspaces import workspace_of
 
-    return open_workspace(State(root_for(Path())))
+    return workspace_of(project_around(Path()))
 
 
 def client() -> "Client":
-    from driftgate.project.config import load_dotenv, root_for
-    from driftgate.workspace.base import connect
+    from driftgate.project.config import project_around
+    from driftgate.project.workspaces import client_of
 
     meta = click.get_current_context().meta
     if "client" not in meta:
-        load_dotenv(Path(), root_for(Path()))
-        meta["client"] = connect(_local, meta.get("base_url"), meta.get("api_key"))
+        meta["client"] = client_of(project_around(Path()), meta.get("base_url"), meta.get("api_key"))
     connected: Client = meta["client"]
     return connected
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from driftgate.cli import options
 from driftgate.cli.workspace import common
 from driftgate.errors import DriftgateError
 
@@ -112,6 +113,7 @@ def templates(as_json: bool) -> None:
 @click.option("--limit", type=click.IntRange(1), help="At most this many traces, newest first.")
 @click.option("--rescore", is_flag=True, help="Also traces that have the score already.")
 @click.option("--max-concurrency", type=click.IntRange(1, 256), help="Judge calls at once.")
+@options.max_cost
 @common.shown
 def run(as_json: bool, **fields: Any) -> int:
     """Score stored traces. Low scores do not change the exit code; it is 2 if a trace could not be judged."""

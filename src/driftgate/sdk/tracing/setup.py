@@ -9,20 +9,25 @@ import msgspec
 from driftgate.agents.manifest_forms import read_manifest
 from driftgate.agents.scores import GivenScore
 from driftgate.agents.traces import SOURCE_TYPES
-from driftgate.errors import DriftgateError, suggest
+from driftgate.errors import DriftgateError, InvalidInput, suggest
 from driftgate.files.json_text import plain
-from driftgate.project.config import root_for
-from driftgate.project.state import State
+from driftgate.project.config import Project, project_around, root_for
+from driftgate.project.workspaces import workspace_of
 from driftgate.sdk.tracing.signatures import describe_tool
 from driftgate.store.database import StoreUnavailable
 from driftgate.workspace import manifests, scoring
-from driftgate.workspace.base import Client, Workspace, connect, open_workspace
+from driftgate.workspace.base import Client, Workspace, connect
 from driftgate.workspace.manifest_files import leave_id
 from driftgate.workspace.recording import ExportStatus, log, recorder
 
 
 def _local(store: str | os.PathLike[str] | None = None) -> Workspace:
-    return open_workspace(State(root_for(Path()).absolute()), os.fspath(store) if store else None)
+    try:
+        return workspace_of(project_around(Path()), store)
+    except InvalidInput as error:
+        # A slip in the project file must not stop the app.
+        log.warning("tracing to the default store, since the project file cannot be read: %s", error)
+        return workspace_of(Project(root_for(Path())), store)
 
 
 def _client() -> Client:
