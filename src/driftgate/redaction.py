@@ -73,7 +73,16 @@ def hide_named(metadata: Any) -> Any:
     return _hide_named(metadata) if any(word in data for word in _SECRET_WORDS) else metadata
 
 
+def is_hidden(name: str, value: Any) -> bool:
+    """A flag such as `has_cookie` gives nothing away."""
+    return is_secret_name(name) and value is not None and type(value) is not bool
+
+
+def cannot_segment(key: str) -> str:
+    return f"cannot make segments by '{key}', as that name marks a credential, which is not stored; rename the key"
+
+
 def _hide_named(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: REDACTED if is_secret_name(key) else _hide_named(item) for key, item in value.items()}
+        return {key: REDACTED if is_hidden(key, item) else _hide_named(item) for key, item in value.items()}
     return [_hide_named(item) for item in value] if isinstance(value, list) else value

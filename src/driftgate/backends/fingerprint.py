@@ -6,24 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from driftgate.errors import DriftgateError
+from driftgate.files.search import CODE_SUFFIXES
 
 MAX_FILES = 50_000
-CODE_SUFFIXES = (
-    ".py",
-    ".js",
-    ".mjs",
-    ".cjs",
-    ".ts",
-    ".sh",
-    ".rb",
-    ".go",
-    ".rs",
-    ".java",
-    ".php",
-    ".j2",
-    ".jinja",
-    ".jinja2",
-)
 _NOT_OURS = {"node_modules", "__pycache__", "site-packages"}
 
 

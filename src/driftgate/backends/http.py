@@ -115,4 +115,6 @@ def _picked(response: Response, paths: ResponsePaths) -> Answer:
             if part == "output":
                 keys = f"; its keys are {', '.join(list(reply)[:10])}" if isinstance(reply, dict) else ""
                 raise InvalidResponse(f"the reply has nothing at '{path}' (response.output){keys}") from None
+    if not fields["output"]:
+        wire.refuse_error(reply)
     return wire.to_answer(fields)

@@ -1,6 +1,7 @@
 """The user's own Python function, sync or async."""
 
 import inspect
+import os
 import sys
 from collections.abc import Callable, Container
 from pathlib import Path
@@ -24,6 +25,8 @@ _OFFERED: dict[str, Callable[[Request], Any]] = {
     "history": lambda request: request.history,
     "conversation_id": Request.conversation_id,
 }
+# Where each module that changes folder on import went; it is imported only once, and may serve several contracts.
+_folders_chosen: dict[str, Path] = {}
 
 
 class PythonBackend(LocalBackend[PythonSettings]):
@@ -34,11 +37,19 @@ class PythonBackend(LocalBackend[PythonSettings]):
             self.uncacheable = "a function passed in may hold state that no fingerprint of its code shows"
 
     async def open(self) -> None:
+        self._our_folder = Path.cwd()
         self._call = UserFunction(self._function or import_function(self.settings.function, self.folders))
+        module = getattr(self._call.function, "__module__", "")
+        if Path.cwd() != self._our_folder:
+            _folders_chosen[module] = Path.cwd()
+        os.chdir(_folders_chosen.get(module, self._our_folder))
         parameters = _parameters(self._call.function)
         self._wanted = [name for name in _OFFERED if name in parameters and name not in self.settings.kwargs]
         if not self.decision and "labels" in self._wanted:
             self._wanted.remove("labels")
+
+    async def close(self) -> None:
+        os.chdir(self._our_folder)
 
     def spellings(self) -> dict[str, str] | None:
         return {} if "labels" in self._wanted else None

@@ -8,7 +8,8 @@ import msgspec
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.decisions import Decision
 from driftgate.contracts.tool_calls import normal_calls
-from driftgate.errors import InvalidResponse
+from driftgate.errors import BackendError, InvalidResponse
+from driftgate.files.json_text import preview
 
 PROTOCOL = "decguard.http/0.1"
 
@@ -41,9 +42,16 @@ def question(request: Request, decision: Decision | None, model: str | None, lab
     return asked
 
 
+def refuse_error(reply: Any) -> None:
+    """Some services report a failure with status 200, beside an empty or stand-in answer."""
+    if type(reply) is dict and reply.get("error"):
+        raise BackendError(f"the reply has an `error`: {preview(reply['error'], 200)}")
+
+
 def read_reply(reply: Any, decision: Decision | None) -> Answer:
     """The answer in a reply to `question`."""
     key = "probabilities" if decision and decision.answers == "probabilities" else "output"
+    refuse_error(reply)
     if type(reply) is not dict or key not in reply:
         found = f"the keys {', '.join(list(reply)[:10])}" if type(reply) is dict and reply else "no keys"
         raise InvalidResponse(f"expected an object with '{key}', got {found}")

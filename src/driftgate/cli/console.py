@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterable
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NoReturn
 
 import click
 
@@ -36,6 +36,17 @@ def reserve_stdout() -> None:
     sys.stdout.flush()
     _Output.reserved = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    _guard_exit()
+
+
+def _guard_exit() -> None:
+    """User code that calls `os._exit(0)` must not end the run as a pass. A forked child may."""
+    real_exit, process = os._exit, os.getpid()
+
+    def guarded(status: int) -> NoReturn:
+        real_exit(fail(f"the code under test called os._exit({status})", 2) if os.getpid() == process else status)
+
+    os._exit = guarded
 
 
 def write(chunks: Iterable[bytes]) -> None:

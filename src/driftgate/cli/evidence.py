@@ -64,4 +64,4 @@ def replay_report(
     reporting = options.Reporting(arguments)
     reporting.check_output([path := find_report(report), contract])
     console.reserve_stdout()
-    return reporting.deliver(asyncio.run(replay(path, list(ids), contract, backend, watcher())))
+    return reporting.deliver(asyncio.run(replay(path, list(ids), contract, backend, watcher(), reporting.output)))

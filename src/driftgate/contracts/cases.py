@@ -11,7 +11,7 @@ from driftgate.contracts.decisions import Decision
 from driftgate.contracts.distributions import check_distribution, select
 from driftgate.contracts.settings import BOOLEANS, normal_key
 from driftgate.contracts.tool_calls import normal_calls
-from driftgate.errors import InvalidResponse, nearest, suggest
+from driftgate.errors import MAX_PROBLEMS_SHOWN, InvalidResponse, nearest, suggest
 from driftgate.files.json_text import BadJson, Spelled, as_text, parse, plain, preview
 
 
@@ -82,6 +82,7 @@ class Labels:
         self.labels = decision.all_labels
         folded = [fold(label) for label in self.labels]
         self._meanings: dict[str, str] = {}
+        self._advised = 0
         if decision.type == "noul":
             # Labels that are themselves truth words keep their meaning in either order.
             yes, no = self.labels[::-1] if BOOLEANS.get(folded[1]) else self.labels
@@ -95,8 +96,13 @@ class Labels:
             self._meanings.get(text) or self._meanings.get(fold(text)) or self._meanings.get(text.removesuffix(".0"))
         )
         if label is None:
-            raise ValueError(f"{preview(value)} is not a label; {suggest(text, self.labels)}")
+            raise ValueError(f"{preview(value)} is not a label; {self._advice(text)}")
         return label
+
+    def _advice(self, text: str) -> str:
+        # Looking for a near label is slow, and only so many problems are shown.
+        self._advised += 1
+        return suggest(text, self.labels) if self._advised <= MAX_PROBLEMS_SHOWN else "see the contract's labels"
 
 
 class CaseMaker:
@@ -300,8 +306,8 @@ def _weight(value: Any) -> float:
         weight = float(_text(value))
     except ValueError:
         weight = math.nan
-    if not 0 <= weight < math.inf:
-        raise ValueError(f"expected a number that is at least 0, such as 1.5, found {preview(value)}")
+    if not 0 <= weight <= 1e12:
+        raise ValueError(f"expected a number from 0 to 1e12, such as 1.5, found {preview(value)}")
     return weight
 
 

@@ -13,6 +13,7 @@ EVERY_LABEL = "*"
 _OPERATIONAL_GATES = {
     *("max_error_rate", "max_latency_p95_ms", "min_cases", "max_cost_usd", "max_duration_ms"),
     *("max_error_rate_increase", "max_latency_p95_increase_ms", "max_newly_errored", "min_matched_share"),
+    *("min_coverage", "max_abstention_rate", "max_low_confidence_rate"),
 }
 
 
@@ -80,9 +81,8 @@ class Gates(RunGates, frozen=True):
 
     @property
     def looks_at_answers(self) -> bool:
-        return super().looks_at_answers or bool(
-            self.per_label or (self.per_segment and self.per_segment.looks_at_answers)
-        )
+        parts = [*self.per_label.values(), *filter(None, [self.per_segment])]
+        return super().looks_at_answers or any(part.looks_at_answers for part in parts)
 
 
 SELECTIVE_GATES = {"min_coverage", "max_abstention_rate", "min_selective_accuracy"}

@@ -24,6 +24,10 @@ _KEYWORDS = {*_SUBSCHEMAS, *_SUBSCHEMA_LISTS, *_SUBSCHEMA_MAPS} | set(
         contentEncoding contentMediaType contentSchema discriminator nullable id""",
     )
 )
+# OpenAPI's and pydantic's, which describe a value without restricting it.
+_NOTED_FORMATS = dict.fromkeys(
+    ("int32", "int64", "float", "double", "byte", "binary", "password", "path"), lambda _: True
+)
 
 
 class _JsonCheck(Evaluator, frozen=True, kw_only=True):
@@ -108,7 +112,9 @@ def compile_schema(schema: Any) -> Any:
     for fault in _unknown_keywords(schema):
         raise DriftgateError(fault)
     try:
-        return jsonschema_rs.validator_for(schema, validate_formats=True, offline=True)
+        return jsonschema_rs.validator_for(
+            schema, validate_formats=True, ignore_unknown_formats=False, formats=_NOTED_FORMATS, offline=True
+        )
     except ValueError as error:
         raise DriftgateError(f"not a valid JSON Schema: {str(error).splitlines()[0]}") from error
 
@@ -118,8 +124,8 @@ def _unknown_keywords(schema: Any) -> Iterator[str]:
     if not isinstance(schema, dict):
         return
     for key, value in schema.items():
-        if key not in _KEYWORDS and not key.startswith("x-"):
-            match = nearest(key, _KEYWORDS, 0.75)
+        if (key not in _KEYWORDS and not key.startswith("x-")) or (key == "id" and not isinstance(value, str)):
+            match = nearest(key, _KEYWORDS - {"id", "$id"}, 0.75)
             advice = f"did you mean '{match}'?" if match else "put fields under `properties`, and start notes with 'x-'"
             yield f"'{key}' is not a JSON Schema keyword; {advice}"
         elif key in _SUBSCHEMAS:

@@ -1,10 +1,11 @@
 """Comparing two JSON values, and naming each place where they differ."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from driftgate.contracts.distributions import SLACK
-from driftgate.files.json_text import preview
+from driftgate.files.json_text import encode, preview
 
 
 class Matching(NamedTuple):
@@ -47,6 +48,14 @@ def _same_scalar(wanted: Any, got: Any, tolerance: float) -> bool:
 def unmatched(wanted: list[Any], got: list[Any], rules: Matching) -> list[Any]:
     """The wanted items left over once as many as possible have a partner of their own."""
     partners: dict[int, int] = {}
+    # Equal items pair off at once, so that a long list that is right takes no search.
+    free = defaultdict(list)
+    for other, item in enumerate(got):
+        free[encode(item, sort_keys=True)].append(other)
+    for index, item in enumerate(wanted):
+        if equal := free.get(encode(item, sort_keys=True)):
+            partners[equal.pop()] = index
+    paired = set(partners.values())
 
     # A loose item may have taken the only partner of a strict one, and then has to move.
     def place(index: int, tried: set[int]) -> bool:
@@ -58,7 +67,7 @@ def unmatched(wanted: list[Any], got: list[Any], rules: Matching) -> list[Any]:
                     return True
         return False
 
-    return [item for index, item in enumerate(wanted) if not place(index, set())]
+    return [item for index, item in enumerate(wanted) if index not in paired and not place(index, set())]
 
 
 def summarise(faults: list[str], most: int = 5) -> str:

@@ -78,6 +78,11 @@ def _strings(value: Any) -> Iterator[str]:
             yield from _strings(item)
 
 
+def _searchable(text: str, ignore_case: bool) -> str:
+    """Models write the apostrophe both ways."""
+    return _normal(text, ignore_case).replace("’", "'")
+
+
 class _Search(Evaluator, frozen=True, kw_only=True):
     shorthand = "value"
     where: Literal["output", "context"] = field(default="output", name="in")
@@ -89,8 +94,8 @@ class _Search(Evaluator, frozen=True, kw_only=True):
         value = self.searched(subject)
         # JSON escapes quotes and line breaks, so the strings inside it are searched as they are too.
         texts = [value] if isinstance(value, str) else [as_text(value), *_strings(value)]
-        haystacks = [_normal(text, ignore_case) for text in texts]
-        return [needle for needle in needles if any(_normal(needle, ignore_case) in text for text in haystacks)]
+        haystacks = [_searchable(text, ignore_case) for text in texts]
+        return [needle for needle in needles if any(_searchable(needle, ignore_case) in text for text in haystacks)]
 
 
 def _listed(needles: list[str]) -> str:

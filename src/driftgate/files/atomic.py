@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from driftgate.errors import DriftgateError
+from driftgate.files.search import CODE_SUFFIXES
 
 
 def _scratch_beside(path: Path) -> Path:
@@ -43,6 +44,8 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
         raise DriftgateError(f"cannot write {path}: it is a folder; name a file")
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise DriftgateError(f"refusing to write over {path}, which this command reads; name another output file")
+    if path.is_file() and path.suffix in CODE_SUFFIXES:
+        raise DriftgateError(f"refusing to write over {path}, which is code; name another output file")
     if not _is_stream(path):
         try:
             scratch = _scratch_beside(path.resolve())

@@ -4,6 +4,11 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+CODE_SUFFIXES = (
+    *(".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".go", ".rs", ".java", ".php"),
+    *(".j2", ".jinja", ".jinja2"),
+)
+
 
 def _shortest(path: Path) -> Path:
     """Paths are shown and stored relative to the working directory where that is shorter."""

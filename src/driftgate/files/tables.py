@@ -4,8 +4,11 @@ import csv
 import datetime
 import io
 import itertools
+import posixpath
+import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +17,10 @@ from driftgate.files.text import MAX_FILE_BYTES, TextFile
 
 SEPARATORS = ",;\t|"
 MAX_ROWS_ABOVE_HEADER = 50
+# A formula that gives an empty text is saved with t="str".
+_VALUELESS = re.compile(
+    rb'<c r="([A-Z]+)(\d+)"(?:[^>]* t="e"|(?![^>]* t="str")[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>)'
+)
 
 Line = tuple[int, list[str]]
 # How much a row looks like the header; 0 if it cannot be.
@@ -51,11 +58,22 @@ def read_delimited(file: TextFile, score: HeaderScore) -> Table:
     return _table(str(file.path), list(lines(separator, strict=True)), score, separator)
 
 
+def _swallows_rows(cells: list[str], separator: str) -> bool:
+    """Two stray quotes join the rows between them into one cell. Each of its lines then has a whole row's cells."""
+    text = separator.join(cells)
+    if "\n" not in text or len(cells) < 2:
+        return False
+    # After a comma in prose comes a space.
+    is_prose = separator != "\t" and any(f"{separator} " in cell for cell in cells if "\n" in cell)
+    return not is_prose and all(line.count(separator) == len(cells) - 1 for line in text.splitlines() if line)
+
+
 def read_workbook(path: Path, data: bytes, sheet_name: str | None, score: HeaderScore) -> Table:
     import python_calamine as calamine
 
     try:
-        if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_FILE_BYTES:
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        if sum(part.file_size for part in archive.infolist()) > MAX_FILE_BYTES:
             raise InvalidInput.at(path, None, f"the workbook unpacks to more than {MAX_FILE_BYTES:,} bytes")
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         if sheet_name is not None and sheet_name not in book.sheet_names:
@@ -68,7 +86,24 @@ def read_workbook(path: Path, data: bytes, sheet_name: str | None, score: Header
     if len(usable) > 1:
         message = f"several sheets could be meant ({', '.join(usable)}); name one, as in '{path.name}#{usable[0]}'"
         raise InvalidInput.at(path, None, message)
-    return _table(str(path), sheets[usable[0]] if usable else [], score, None)
+    table = _table(str(path), sheets[usable[0]] if usable else [], score, None)
+    for column, row in _valueless_cells(archive, usable[0]):
+        advice = "the cell holds an error, or a formula that was never calculated; give it a value"
+        table.problems.append(Problem(str(path), int(row), f"column {column.decode()}", advice))
+    return table
+
+
+def _valueless_cells(archive: zipfile.ZipFile, sheet_name: str) -> list[tuple[bytes, bytes]]:
+    """The column and row of cells that calamine reads as empty although they are not."""
+    from xml.etree import ElementTree
+
+    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    (link,) = (
+        id for sheet in sheets if sheet.get("name") == sheet_name for key, id in sheet.items() if key[-3:] == "}id"
+    )
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    (target,) = (each.attrib["Target"] for each in links if each.get("Id") == link)
+    return _VALUELESS.findall(archive.read(posixpath.join("/xl", target).lstrip("/")))
 
 
 def _sheet_lines(sheet: Any) -> list[Line]:
@@ -110,15 +145,25 @@ def _table(name: str, lines: list[Line], score: HeaderScore, separator: str | No
         table.problems.append(Problem(name, header_line, title, "two columns have this name; rename one"))
     # A first column with no name is a row number, as pandas and R write it.
     unnamed = [index for index, title in enumerate(header) if not title and index]
-    for number, cells in lines[position + 1 :]:
-        if not any(cells) or cells == header:
-            continue
+    rows = [(number, cells) for number, cells in lines[position + 1 :] if any(cells) and cells != header]
+
+    @cache
+    def is_always_filled(index: int) -> bool:
+        filled = [bool(cells[index]) for _, cells in rows if index < len(cells)]
+        return bool(filled) and all(filled)
+
+    for number, cells in rows:
         if any(cells[len(header) :]) or any(cells[index] for index in unnamed if index < len(cells)):
             advice = f", or put quotes around text that holds {separator!r}" if separator else ""
             table.problems.append(Problem(name, number, "", f"a value has no column name; name its column{advice}"))
-        elif len(cells) == 1 < len(columns):
-            message = f"the row {cells[0][:40]!r} has 1 cell for {len(columns)} columns divided by {separator!r}"
-            table.problems.append(Problem(name, number, "", f"{message}; complete the row or remove it"))
+        elif len(cells) == 1 < len(columns) or (len(cells) < len(header) and is_always_filled(len(cells))):
+            count = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
+            message = f"the row {cells[0][:40]!r} has {count} for {len(columns)} columns divided by {separator!r}"
+            advice = f"complete the row, with a {separator!r} for each empty cell, or remove it"
+            table.problems.append(Problem(name, number, "", f"{message}; {advice}"))
+        elif separator and _swallows_rows(cells, separator):
+            advice = 'a quote here takes the next rows into one cell; quote the whole cell and write " in it as ""'
+            table.problems.append(Problem(name, number, "", advice))
         else:
             table.rows.append({title: cells[index] for index, title in columns if index < len(cells) and cells[index]})
             table.lines.append(number)

@@ -7,10 +7,11 @@ from typing import Any
 
 from driftgate.contracts.decisions import Decision
 from driftgate.contracts.gates import Production
-from driftgate.errors import InvalidResponse
+from driftgate.errors import DriftgateError, InvalidResponse
 from driftgate.files.json_text import parse
 from driftgate.production.records import Normaliser, Record, decode_record, record_from
 from driftgate.production.tally import Tally
+from driftgate.redaction import cannot_segment, is_hidden
 
 # Small enough for a batch to stay in the processor's cache.
 _BATCH = 1000
@@ -46,8 +47,11 @@ class Population:
         numbered = enumerate(rows, 1)
         while batch := list(islice(numbered, _BATCH)):
             self._add(batch, keep)
-        for tally in self._cells.values():
+        for cell, tally in self._cells.items():
             tally.sort()
+            for key, (_, value) in zip(self._keys, cell, strict=True):
+                if is_hidden(key, value):
+                    raise DriftgateError(cannot_segment(key))
 
     def _add(self, batch: list[tuple[int, Row]], keep: Callable[[list[Record]], None] | None) -> None:
         records, groups, keys, normalise = [], defaultdict(list), self._keys, self._normalise

@@ -22,7 +22,7 @@ class Record(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, gc=False)
     input: Any = None
     probabilities: dict[str, float] | None = None
     selected: str | int | float | bool
-    confidence: float | None = None
+    confidence: Annotated[float, msgspec.Meta(ge=0)] | None = None
     backend: str | None = None
     model: str | None = None
     model_version: str | None = None
@@ -47,6 +47,8 @@ def record_from(row: Any) -> Record:
         head, _, part = key.partition(".")
         if (name := normal_key(head)) not in Record.__struct_fields__:
             raise ValueError(f"unknown field '{key}'; {suggest(name, Record.__struct_fields__)}")
+        if name in fields and not (part and isinstance(fields[name], dict)):
+            raise ValueError(f"'{name}' is given twice; remove one")
         if part:
             value = fields.get(name, {}) | {part: value}
         elif isinstance(value, str) and name in ("probabilities", "metadata"):
@@ -86,6 +88,8 @@ class Normaliser:
                     f"confidence is {record.confidence:g}, but '{selected}' has the probability {confidence:g}"
                 )
             record.confidence = confidence
+        elif (record.confidence or 0) > 1:
+            raise ValueError(f"confidence is {record.confidence:g}; it must be from 0 to 1")
         if record.outcome is not None:
             record.outcome = self._known.get(record.outcome) or self._find(record.outcome)
             correct = record.outcome == selected

@@ -25,7 +25,7 @@ from driftgate.project.job import BackendChoice, load_job
 from driftgate.project.session import Options, Session
 from driftgate.redaction import Redactor, hide_named
 from driftgate.runs.results import DecisionResult
-from driftgate.runs.scoring import score_decision
+from driftgate.runs.scoring import redact_result, score_decision
 
 _LOGGED = ("decision", "probabilities", "selected", "confidence", "backend", "model", "model_version", "latency_ms")
 
@@ -55,7 +55,7 @@ class Router:
         if (result := found.result) is None:
             assert found.error
             raise BackendError(self._redactor.text(found.error.message), kind=found.error.kind)
-        result.metadata = self._redactor.value(result.metadata)
+        redact_result(result, self._redactor)
         index, route = self._policy.route_for(result.confidence or 0)
         if self._log:
             _append(self._log, encode(self._record(request.case, result, route.action, found.usage or {})) + b"\n")

@@ -81,7 +81,7 @@ class _Loader:
         self.reader = Reader()
         contract = self.contract = read_contract(source, self.reader, project.regtrace if project else None)
         self.project = project or project_around(contract.folder)
-        self.setting = Setting(contract.terms.decision, [contract.folder, self.project.root])
+        self.setting = Setting(contract.terms.decision, [contract.folder.absolute(), self.project.root.absolute()])
         # What cases and backends must look like depends on the decision.
         if "decision" in contract.unread:
             for block in contract.backends.values():

@@ -13,6 +13,8 @@ from driftgate.contracts.rows import split_sheet
 from driftgate.engine.pool import map_concurrently
 from driftgate.engine.watcher import Watcher
 from driftgate.errors import DriftgateError, suggest
+from driftgate.files.atomic import check_output
+from driftgate.files.json_text import as_text
 from driftgate.project.examiner import Examiner
 from driftgate.project.fuzzing import request_for, scene_of
 from driftgate.project.job import BackendChoice, Job, load_job
@@ -20,7 +22,7 @@ from driftgate.project.reports import load_contract, load_run
 from driftgate.project.session import Options, Session
 from driftgate.properties.base import Dice, Skip, Variant
 from driftgate.properties.registry import TRANSFORMATIONS
-from driftgate.redaction import Redactor
+from driftgate.redaction import REDACTED, Redactor
 from driftgate.runs.comparison import Comparer
 from driftgate.runs.pairs import Example, Pair, PropertyRun, Replayed, is_failure
 from driftgate.runs.property_gates import outcome_of
@@ -31,20 +33,23 @@ from driftgate.runs.scoring import redact, redact_examples, text_answer
 
 
 async def replay(
-    path: Path, ids: list[str], contract: ContractSource | None, backend: BackendChoice, watcher: Watcher
+    path: Path,
+    ids: list[str],
+    contract: ContractSource | None,
+    backend: BackendChoice,
+    watcher: Watcher,
+    output: Path | None = None,
 ) -> Replay:
     record = load_run(path).record
     if record.properties is None:
         raise DriftgateError(f"{path} has no property results to replay; make it with `fuzz` or `test --all`")
     by_id = {pair.id: pair for pair in record.properties.pairs}
     for unknown in (name for name in ids if name not in by_id):
-        raise DriftgateError(
-            f"{path} has no pair '{unknown}'; {suggest(unknown, list(by_id)[:2000]).partition('use one')[0]}".rstrip(
-                "; "
-            )
-        )
+        raise DriftgateError(f"{path} has no pair '{unknown}'; {suggest(unknown, list(by_id)[:2000])}")
     pairs = [by_id[name] for name in ids] or list(filter(is_failure, by_id.values()))
     job = _job_for(record, path, contract, backend)
+    if output:
+        check_output(output, job.files)
     session = Session(job, Options(healthcheck=False), watcher, stores=False)
     async with session.engine() as engine:
         replayer = _Replayer(Examiner(session, engine), record, record.properties)
@@ -82,7 +87,8 @@ def _job_for(record: RunRecord, report: Path, given: ContractSource | None, back
     contract = load_contract(source)
     require_same_question(record.contract, ContractInfo.of(contract), "the report and the contract")
     # The cases give what a record does not keep: their context, system prompt and evaluators.
-    dataset = _locate(record.dataset.path, report) or (None if contract.terms.cases else Dataset.empty())
+    own = contract.terms.dataset and split_sheet(contract.folder / contract.terms.dataset)[0].is_file()
+    dataset = _locate(record.dataset.path, report) or (None if own or contract.terms.cases else Dataset.empty())
     return load_job(source, dataset=dataset, backend=backend or record.backend.name)
 
 
@@ -108,6 +114,8 @@ class _Replayer:
 
     async def outcome(self, pair: Pair) -> ReplayOutcome:
         case = self._case(pair.case_id)
+        if REDACTED in as_text([case.input, pair.input]):
+            raise DriftgateError(f"the input of '{pair.id}' held a credential, which is not stored; run `fuzz` again")
         original = await self.examiner.examine(Request(case, self.examiner.contract.labels))
         examples = [await self._again(pair, pair, "transformed", case, original)]
         if pair.reduced:

@@ -78,7 +78,7 @@ class Session:
         slot = hashlib.sha256(
             encode([paths, job.contract.name, job.backend_name, sorted(options.tags), options.mode])
         ).hexdigest()
-        self.journal = Journal(self.state.runs, slot[:12], self.run_id)
+        self.journal = Journal(self.state.runs.absolute(), slot[:12], self.run_id)
 
     @asynccontextmanager
     async def engine(self) -> AsyncIterator[Engine]:

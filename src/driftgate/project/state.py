@@ -21,7 +21,8 @@ class State:
         self.runs = self.folder / "runs"
         self.regtrace_runs = root / ".regtrace" / "runs"
         self.index = self.folder / "index.db"
-        self.cache = self.folder / "cache.db"
+        # It is opened after the app under test, which may change folder.
+        self.cache = self.folder.absolute() / "cache.db"
 
     def create(self) -> bool:
         """False if nothing can be kept here, as in a read-only checkout."""

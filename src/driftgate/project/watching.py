@@ -6,11 +6,11 @@ from pathlib import Path
 
 import watchfiles
 
-from driftgate.backends.fingerprint import CODE_SUFFIXES
 from driftgate.contracts.contract import read_contract
 from driftgate.contracts.rows import split_sheet
 from driftgate.contracts.settings import Reader
 from driftgate.errors import DriftgateError
+from driftgate.files.search import CODE_SUFFIXES
 from driftgate.project.config import Project, load_project
 
 _QUIET_MS = 300

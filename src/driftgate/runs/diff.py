@@ -113,6 +113,8 @@ def diff(baseline: Run, candidate: Run, gates: Regression, settings: EvaluationS
         was_scored, now_scored = ([Scored(c.score, c.scores, c.weight) for c in side] for side in (earlier, later))
         add_score_drops(figures, was_scored, now_scored)
     _apply_gates(found, gates, figures)
+    if old.contract.evaluators_hash != new.contract.evaluators_hash:
+        found.notices.append("The two runs were judged by different evaluators, so a change may be the evaluators'.")
     return stamp(found)
 
 
@@ -127,7 +129,8 @@ def _apply_gates(found: Diff, gates: Regression, figures: Figures) -> None:
     counts, required = found.counts, gates.limits()
     drops = [segment.accuracy_drop for segment in found.segments if segment.gated and segment.accuracy_drop is not None]
     figures.add("segment_accuracy_drop", max(drops, default=None))
-    figures.add("broken_cases", counts.newly_wrong)
+    lost = [c for c in found.changes if c.kind == "newly_errored" and c.baseline_selected == "passed"]
+    figures.add("broken_cases", counts.newly_wrong + (0 if found.contract.labels else len(lost)))
     figures.add("newly_errored", counts.newly_errored)
     figures.add("matched_share", counts.matched / counts.baseline_cases)
     implicit = {} if "max_error_rate_increase" in required else {"max_error_rate_increase": 0}

@@ -205,12 +205,12 @@ class Measurement(Figures):
             ordinal_mae = self._mean("ordinal_mae", [abs(position[a] - position[b]) for a, b in pairs.elements()])
         found = self.metrics.classification = decisions.classification(pairs, self._question.labels, ordinal_mae)
         self._rate("accuracy", found.accuracy, found.n)
-        self.add("macro_f1", found.macro_f1, partial(self._resampled, decisions.macro_f1))
+        self.add("macro_f1", found.macro_f1, partial(self._resampled, pairs, decisions.macro_f1))
         if not answers.are_labels:
             self._measure_probabilities(answers)
 
-    def _resampled(self, statistic: Any) -> Estimate | None:
-        return bootstrap({pair: count / self._repeats for pair, count in self._pairs.items()}, statistic)
+    def _resampled(self, pairs: Counter[tuple[str, str]], statistic: Any) -> Estimate | None:
+        return bootstrap({pair: count / self._repeats for pair, count in pairs.items()}, statistic)
 
     def of_label(self, label: str) -> Figures:
         """A label that was never expected has no recall, and one that was never selected no precision."""
@@ -218,8 +218,13 @@ class Measurement(Figures):
         right = self._pairs[label, label]
         for name, counts in zip(("recall", "precision"), decisions.totals(self._pairs), strict=True):
             figures.add_rate(name, ratio(right, counts.get(label, 0)), self._cases(counts.get(label, 0)))
-        interval = partial(self._resampled, lambda pairs: decisions.f1_scores(pairs)[label])
-        figures.add("f1", decisions.f1_scores(self._pairs).get(label), interval)
+        # To one label's F1, all the others are alike.
+        own = Counter[tuple[str, str]]()
+        for pair, count in self._pairs.items():
+            if label in pair:
+                own[label if pair[0] == label else "", label if pair[1] == label else ""] += count
+        interval = partial(self._resampled, own, lambda pairs: decisions.f1_scores(pairs)[label])
+        figures.add("f1", decisions.f1_scores(own).get(label), interval)
         return figures
 
     def _measure_probabilities(self, answers: "_Answers") -> None:

@@ -59,6 +59,8 @@ class PropertyVerdict:
                 self.notices.append(f"{name} was not run; run `fuzz` again.")
             if settings.max_error_rate is None and any(pair.error for pair in pairs):
                 self.notices.append(f"Any error fails {name} unless properties.{name}.max_error_rate allows some.")
+        if wrong := sum(case.verdict == "failed" for case in results if case.evaluations):
+            self.notices.append(f"{wrong:,} of {len(results):,} cases fail unchanged, so breaking them cannot show.")
         inputs = {case.case_id: case.input for case in results} if by_property["inversion"] else {}
         self.notices += _rewrites_inside_words(by_property["inversion"], inputs, run.fuzz.text_field)
 

@@ -17,7 +17,7 @@ from driftgate.runs.record import BackendInfo, ContractInfo
 from driftgate.runs.results import CaseResult, DecisionResult, Trial, TurnResult, decision_verdict, text_outcome, worst
 
 _BATCH = 500
-_FREE_TEXT = ("output", "context", "tool_calls", "answer_metadata", "usage")
+_FREE_TEXT = ("output", "context", "tool_calls", "answer_metadata", "usage", "model_version")
 _NO_METADATA: dict[str, Any] = {}
 
 
@@ -159,16 +159,22 @@ def _redact_parts(example: Example, redactor: Redactor) -> None:
             case Trial():
                 _redact_trial(part, redactor)
             case DecisionResult():
-                part.metadata = redactor.value(part.metadata)
+                redact_result(part, redactor)
             case CallError():
                 setattr(example, name, CallError(part.kind, redactor.text(part.message)))
             case _ if name in ("input", "original_input", "steps", "provenance"):
                 setattr(example, name, redactor.value(part))
 
 
+def redact_result(result: DecisionResult, redactor: Redactor) -> None:
+    for name in ("metadata", "model", "model_version"):
+        setattr(result, name, redactor.value(getattr(result, name)))
+
+
 def _redact_trial(trial: Trial, redactor: Redactor) -> None:
     if trial.result:
-        trial.result.metadata = redactor.value(trial.result.metadata)
+        redact_result(trial.result, redactor)
+        trial.usage = redactor.value(trial.usage)
     else:
         for name in _FREE_TEXT:
             setattr(trial, name, redactor.value(getattr(trial, name)))

@@ -1,0 +1,128 @@
+"""Ways in which a broken system or a misread file could pass."""
+
+import io
+import json
+
+import openpyxl
+import pytest
+from builders import DECISION, echo_contract, problems, stored_bytes
+
+import driftgate
+
+LABELS = DECISION | {"answers": "label"}
+PYTHON = {"provider": "python", "function": "app:answer"}
+
+
+def by_segment(key, values):
+    cases = [{"input": "ab"[n], "expected": "a", "metadata": {key: value}} for n, value in enumerate(values)]
+    gates = {"per_segment": {"by": [key], "min_accuracy": 0.5}}
+    return driftgate.test({"decision": LABELS, "cases": cases, "requirements": gates}, backend=lambda text: text)
+
+
+def test_hidden_metadata_never_merges_segments():
+    assert by_segment("has_cookie", [True, False]).exit_code == 1
+    with pytest.raises(driftgate.DriftgateError, match="marks a credential"):
+        by_segment("token", ["first", "second"])
+
+
+def test_a_text_case_that_now_errors_is_broken_though_another_recovered():
+    def run(down):
+        return driftgate.test(echo_contract(None), backend=lambda text: None if text == down else text)
+
+    assert driftgate.diff(run("text 0"), run("text 1")).exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [('1,"x,a\n2,y,b\n3,z",a\n', "takes the next rows"), ("1,x,a\n2,y b\n", "2 cells for 3 columns")],
+)
+def test_a_table_loses_no_row_or_label(write, rows, cause):
+    write("cases.csv", "id,input,expected\n" + rows)
+    (problem,) = problems({"decision": LABELS, "backend": PYTHON, "dataset": "cases.csv"})
+    assert cause in problem
+
+
+def test_prose_over_two_lines_is_one_cell(write):
+    write("cases.csv", 'input,expected\n"Hi, Bob\nThanks",a\n')
+    assert driftgate.validate({"decision": LABELS, "backend": PYTHON, "dataset": "cases.csv"}).n_cases == 1
+
+
+@pytest.mark.parametrize("cell", ["#N/A", '=LOWER("A")'])
+def test_a_cell_with_no_value_is_not_an_unlabelled_case(write, cell):
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    for row in (["input", "expected"], ["x", "a"], ["y", cell]):
+        book.active.append(row)
+    book.save(data)
+    write("cases.xlsx", data.getvalue())
+    assert "cases.xlsx:3: column B" in problems({"decision": LABELS, "backend": PYTHON, "dataset": "cases.xlsx"})[0]
+
+
+@pytest.mark.parametrize("gates", [{"min_coverage": 0.5}, {"per_label": {"a": {}}}])
+def test_gates_that_ignore_the_answers_do_not_pass_wrong_ones_in_run(write, gates):
+    backend = {"provider": "mock", "default": {"a": 0.1, "b": 0.9}}
+    terms = {"decision": DECISION, "backend": backend, "evaluation": {"confidence_threshold": 0.6}}
+    write("decguard.yaml", terms | {"cases": [{"input": "x", "expected": "a"}], "requirements": gates})
+    assert driftgate.run().exit_code == 1
+
+
+@pytest.mark.parametrize("mapping", [{}, {"body": {"q": "{{input}}"}, "response": {"output": "output"}}])
+def test_an_error_with_status_200_is_no_answer(serve, mapping):
+    service = serve(lambda seen: {"output": "", "error": "upstream timeout"})
+    backend = {"provider": "http", "url": service.url} | mapping
+    with pytest.raises(driftgate.DriftgateError, match="upstream timeout"):
+        driftgate.test({"backend": backend, "evaluators": [{"not_contains": "x"}], "cases": [{"input": "q"}]})
+
+
+@pytest.mark.parametrize("schema", [{"type": "string", "format": "datetime"}, {"id": {"type": "string"}}])
+def test_a_schema_that_would_check_nothing_is_refused(schema):
+    assert problems({"evaluators": [{"json_schema": schema}], "cases": [{"input": "q", "output": "1"}]})
+
+
+def test_each_tag_must_select_a_case():
+    contract = {"evaluators": ["equals"], "cases": [{"input": "a", "expected": "a", "tags": ["smoke", "billing"]}]}
+    with pytest.raises(driftgate.DriftgateError, match="did you mean 'billing'"):
+        driftgate.test(contract, backend=str, tags=["smoke", "biling"])
+
+
+def test_an_app_that_ends_the_process_does_not_pass(cli, write):
+    write("app.py", "import os\ndef answer(text): os._exit(0)\n")
+    write("c.json", echo_contract(PYTHON))
+    done = cli("test", "c.json")
+    assert (done.code, "os._exit(0)" in done.err) == (2, True)
+
+
+def test_an_app_may_change_folder_on_import(cli, write, folder):
+    write("data/empty.txt", "")
+    write("app.py", "import os\nos.chdir('data')\ndef answer(text): return text + open('empty.txt').read()\n")
+    write("a.json", echo_contract(PYTHON))
+    write("b.json", echo_contract(PYTHON, name="other"))
+    write("driftgate.yaml", {"contracts": ["a.json", "b.json"]})
+    assert cli("run", "-o", "out.json", "--cache").code == 0
+    assert (folder / "out.json").exists()
+    assert [path.name for path in (folder / "data").iterdir()] == ["empty.txt"]
+    assert "which is code" in cli("run", "-o", "app.py").err
+
+
+def test_either_apostrophe_is_found():
+    contract = {"evaluators": [{"not_contains": "can't"}], "cases": [{"input": "q", "output": "I can’t."}]}
+    assert driftgate.test(contract).exit_code == 1
+
+
+def test_a_token_echoed_as_the_model_is_not_stored(monkeypatch, folder):
+    monkeypatch.setenv("APP_TOKEN", secret := "sk-planted-0123456789")
+    contract = {"decision": LABELS, "cases": [{"input": "x", "expected": "a"}]}
+    driftgate.test(contract, backend=lambda _: driftgate.Answer("a", model=secret, model_version=secret))
+    assert secret.encode() not in stored_bytes(folder)
+
+
+@pytest.mark.parametrize("row", [{"confidence": 7}, {"input": "x", "input.a": "y"}])
+def test_a_bad_production_record_is_named(write, row):
+    write("log.jsonl", [{"decision": "pick", "selected": "a"} | row])
+    with pytest.raises(driftgate.InvalidInput, match=r"log\.jsonl:1"):
+        driftgate.check({"decision": LABELS}, "log.jsonl")
+
+
+def test_a_long_list_in_any_order():
+    items = [{"n": n} for n in range(5000)]
+    case = {"input": "q", "expected": json.dumps(items), "output": json.dumps(items[::-1])}
+    assert driftgate.test({"evaluators": [{"json_match": {"any_order": True}}], "cases": [case]}).passed
