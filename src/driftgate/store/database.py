@@ -51,9 +51,13 @@ class Database:
         self._file = Path(self._url.database or "") if self._url.get_backend_name() == "sqlite" else None
         self.name = str(self._file) if self._file else self._url.set(query={}).render_as_string()
         self.files = [self._file] if self._file else []
+        # How long a writer waits for its turn. Set it before the first use.
+        self.patience_s = BUSY_TIMEOUT_S
         self._prepare = prepare
         self._engine: Engine | None = None
         self._opening = threading.Lock()
+        # SQLite's own waiting is by sleeping and trying again, in which a busy neighbour can win every time.
+        self._turn = threading.Lock()
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -70,9 +74,14 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """One transaction, which is on disk when the block ends. Writers take turns, so keep it short."""
-        with self._translating(), self._open().begin() as connection:
-            take_seqs(connection, 0)
-            yield connection
+        if not self._turn.acquire(timeout=self.patience_s):
+            raise StoreUnavailable(f"cannot use the store {self.name}: it is busy")
+        try:
+            with self._translating(), self._open().begin() as connection:
+                take_seqs(connection, 0)
+                yield connection
+        finally:
+            self._turn.release()
 
     def close(self) -> None:
         if self._engine:
@@ -80,7 +89,7 @@ class Database:
 
     def leave_connections_to_parent(self) -> None:
         """Call this in a forked child."""
-        self._opening = threading.Lock()
+        self._opening, self._turn = threading.Lock(), threading.Lock()
         if self._engine:
             self._engine.dispose(close=False)
 
@@ -106,7 +115,7 @@ class Database:
 
     def _sqlite(self) -> Engine:
         self._prepare()
-        engine = sa.create_engine(self._url, connect_args={"timeout": BUSY_TIMEOUT_S}, max_overflow=-1)
+        engine = sa.create_engine(self._url, connect_args={"timeout": self.patience_s}, max_overflow=-1)
 
         @sa.event.listens_for(engine, "connect")
         def configure(driver: Any, record: Any) -> None:
@@ -123,9 +132,18 @@ class Database:
 
     def _postgresql(self) -> Engine:
         try:
-            return sa.create_engine(self._url, pool_pre_ping=True, connect_args={"connect_timeout": 10})
+            engine = sa.create_engine(
+                self._url, pool_pre_ping=True, pool_size=8, max_overflow=-1, connect_args={"connect_timeout": 10}
+            )
         except ImportError as error:
             raise DriftgateError('a PostgreSQL store needs its driver: pip install ".[postgres]"') from error
+
+        @sa.event.listens_for(engine, "connect")
+        def configure(driver: Any, record: Any) -> None:
+            driver.execute(f"SET lock_timeout = '{self.patience_s}s'")
+            driver.commit()
+
+        return engine
 
     def _migrate(self, engine: Engine, version: str | None) -> None:
         if version and version > tables.VERSION:

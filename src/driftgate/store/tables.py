@@ -133,6 +133,39 @@ evaluators = Table(
     _needed("document", LargeBinary),
     Index("evaluators_by_name", "agent_name", "name", unique=True),
 )
+# Traces that a server's evaluators have yet to score. Whoever takes one puts `due_at` off, in case it dies.
+unscored = Table(
+    "unscored", metadata, _key("seq", _Seq), _needed("due_at", BigInteger), Index("unscored_by_due", "due_at")
+)
+# What a server's judge has cost, by days since 1970.
+spending = Table("spending", metadata, _key("day", Integer), _needed("usd", Double))
+# Spans of traces in which nothing has to do with a model so far.
+held_spans = Table(
+    "held_spans",
+    metadata,
+    _key("trace_id"),
+    _needed("created_at", BigInteger),
+    _needed("document", LargeBinary),
+    Index("held_spans_by_age", "created_at"),
+)
+annotations = Table(
+    "annotations",
+    metadata,
+    _key("seq", BigInteger),
+    _key("position", BigInteger),
+    _needed("document", LargeBinary),
+)
+keys = Table(
+    "keys",
+    metadata,
+    _key("id"),
+    _needed("name"),
+    _needed("role"),
+    _needed("hash"),
+    _needed("created_at", BigInteger),
+    Column("revoked_at", BigInteger),
+    Index("keys_by_hash", "hash", unique=True),
+)
 checks = Table(
     "checks",
     metadata,

@@ -42,6 +42,11 @@ def shared_texts(trace: Trace) -> list[str]:
     return system_texts([call.rendered_input for call in trace.llm_calls or ()])
 
 
+def refuse_large(data: bytes) -> None:
+    if len(data) > MAX_TRACE_BYTES:
+        raise BadTrace(f"the trace is larger than the limit of {MAX_TRACE_BYTES:,} bytes")
+
+
 class _Ready(msgspec.Struct, gc=False):
     id: str
     trace: Trace
@@ -65,8 +70,7 @@ class Batch:
         # Escapes would hide a secret, or a shared text, from a search of the bytes.
         if data is None or (b"\\" in data and (b"\\u" in data or b"\\/" in data)):
             data = encode(document)
-        if len(data) > MAX_TRACE_BYTES:
-            raise BadTrace(f"the trace is larger than the limit of {MAX_TRACE_BYTES:,} bytes")
+        refuse_large(data)
         if self._redactor.suspects(msgspec.Raw(data)):
             data = encode(document := self._redactor.value(document))
         trace = read_trace(document)

@@ -1,9 +1,10 @@
 """A workspace, and how an operation on it is declared."""
 
 import os
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Generic, Literal, Protocol, TypeVar
+from typing import Annotated, Any, Generic, Literal, Protocol, TypeVar, get_args, get_origin
 
 import msgspec
 
@@ -17,25 +18,56 @@ Role = Literal["ingest", "member", "admin"]
 Limit = Annotated[int, msgspec.Meta(ge=1, le=1000)]
 Offset = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
 Days = Annotated[float, msgspec.Meta(ge=0, le=1_000_000)]
+API_PATH = "/api/v1"
+# In a path, this says that the value is in the query, where it may be any text.
+IN_QUERY = "-"
+MAX_BODY_BYTES = 64 * 2**20
+
+
+class TooLarge(DriftgateError):
+    """The request is more than a server takes at once."""
+
+
+def allows(role: Role, least: Role) -> bool:
+    return get_args(Role).index(role) >= get_args(Role).index(least)
 
 
 class Operation(Generic[Request, Response]):
     """`path` follows `/api/v1`, and its `{names}` are fields of the request. `role` is the least that may call it.
 
-    A response of type `Iterator[...]` is a stream, which reads the store as it is consumed.
+    The other fields are a JSON body, or for GET and DELETE the query. If `body` names a field, that one is the
+    whole body. A response of type `Iterator[...]` is a stream, which reads the store as it is consumed.
     """
 
-    def __init__(self, method: str, path: str, role: Role, run: Callable[["Workspace", Request], Response]) -> None:
-        self.method, self.path, self.role, self.run = method, path, role, run
-        self.name = run.__name__
+    def __init__(
+        self,
+        method: str,
+        path: str,
+        role: Role,
+        body: str | None,
+        status: int,
+        run: Callable[["Workspace", Request], Response],
+    ) -> None:
+        self.method, self.path, self.role, self.body, self.run = method, path, role, body, run
+        self.name, self.status = run.__name__, status
+        self.path_fields: list[str] = re.findall(r"\{(\w+)\}", path)
+        self.has_body = method not in ("GET", "DELETE")
         self.request_type: type[Request] = run.__annotations__["request"]
-        self.response_type: object = run.__annotations__["return"]
+        self.response_type: Any = run.__annotations__["return"]
+        self.row_type: Any = get_args(self.response_type)[0] if get_origin(self.response_type) is Iterator else None
 
 
 def operation(
-    method: str, path: str, role: Role = "member"
+    method: str, path: str, role: Role = "member", body: str | None = None, status: int = 200
 ) -> Callable[[Callable[["Workspace", Request], Response]], Operation[Request, Response]]:
-    return lambda run: Operation(method, path, role, run)
+    return lambda run: Operation(method, path, role, body, status, run)
+
+
+def checked_request(operation: Operation[Request, Any], fields: dict[str, Any], *, strict: bool = True) -> Request:
+    try:
+        return msgspec.convert(fields, operation.request_type, strict=strict)
+    except msgspec.ValidationError as error:
+        raise DriftgateError(str(error).replace("`$.", "`")) from error
 
 
 class Client(Protocol):
@@ -88,8 +120,7 @@ def connect(local: Callable[[], Workspace], base_url: str | None = None, api_key
             "to use the local store"
         )
     if base_url:
-        raise DriftgateError(
-            "this version cannot talk to a server; drop --base-url, DRIFTGATE_BASE_URL and DECIMAL_BASE_URL "
-            "to use the local store, or share one through DRIFTGATE_STORE"
-        )
+        from driftgate.workspace.remote import Remote
+
+        return Remote(base_url, api_key)
     return local()

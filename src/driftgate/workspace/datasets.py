@@ -85,7 +85,7 @@ class CreateDataset(msgspec.Struct):
     dataset_type: DatasetType = "sft"
 
 
-@operation("POST", "/datasets")
+@operation("POST", "/datasets", status=201)
 def create_dataset(workspace: Workspace, request: CreateDataset) -> Dataset:
     if not request.name.strip():
         raise DriftgateError("a dataset needs a name")

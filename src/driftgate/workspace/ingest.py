@@ -60,7 +60,7 @@ def read_row(data: bytes) -> Any:
         raise BadTrace(f"not valid JSON: {error}") from error
 
 
-@operation("POST", "/traces/import-bulk", "ingest")
+@operation("POST", "/traces/ingest", "ingest")
 def ingest_traces(workspace: Workspace, request: IngestTraces) -> Ingested:
     """A large request is stored in several transactions, each while the next one's traces are being read."""
     accepted: list[str] = []

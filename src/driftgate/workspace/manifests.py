@@ -19,7 +19,7 @@ from driftgate.files.json_text import encode
 from driftgate.redaction import Redactor, hide_named
 from driftgate.store.catalog import Catalog, find_manifest, snapshot_in
 from driftgate.store.tables import manifests, policies
-from driftgate.workspace.base import Limit, Offset, Workspace, operation
+from driftgate.workspace.base import Limit, Offset, Role, Workspace, operation
 
 _ULID_DIGITS = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
 
@@ -29,6 +29,10 @@ class RegisterManifest(msgspec.Struct):
 
     manifest: dict[str, Any]
     promote: bool = False
+
+    @property
+    def least_role(self) -> Role:
+        return "member" if self.promote else "ingest"
 
 
 class Registered(msgspec.Struct):
@@ -54,7 +58,7 @@ def register_in(connection: Connection, document: dict[str, Any]) -> tuple[Catal
     return catalog, *catalog.register(snapshot)
 
 
-@operation("POST", "/manifests", "ingest")
+@operation("POST", "/manifests", "ingest", body="manifest")
 def register_manifest(workspace: Workspace, request: RegisterManifest) -> Registered:
     read_manifest(request.manifest)
     with workspace.database.write() as connection:

@@ -10,6 +10,7 @@ from driftgate.workspace import (
     evaluating,
     evaluators,
     ingest,
+    keys,
     manifests,
     regression,
     repairs,
@@ -21,7 +22,7 @@ from driftgate.workspace.base import Operation
 
 _MODULES = (
     *(ingest, traces, scoring, manifests, regression, compatibility, repairs),
-    *(evaluators, evaluating, replays, datasets, dataset_build, cases),
+    *(evaluators, evaluating, replays, datasets, dataset_build, cases, keys),
 )
 OPERATIONS: dict[str, Operation[Any, Any]] = {
     value.name: value for module in _MODULES for value in vars(module).values() if isinstance(value, Operation)

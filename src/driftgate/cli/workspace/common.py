@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from driftgate.cli import console, options
-from driftgate.errors import DriftgateError
 
 if TYPE_CHECKING:
     from driftgate.workspace.base import Client, Operation, Response, Workspace
@@ -52,7 +51,7 @@ trace_filter = options.together(
 policy = click.option("--policy", type=PRESETS, help="A preset, in place of the agent's policy.")
 
 
-def _local() -> "Workspace":
+def local_workspace() -> "Workspace":
     from driftgate.project.config import project_around
     from driftgate.project.workspaces import workspace_of
 
@@ -72,13 +71,10 @@ def client() -> "Client":
 
 def call(operation: "Operation[Any, Response]", **fields: Any) -> "Response":
     """The request is checked as a server would check it. A field that is None or empty was not given."""
-    import msgspec
+    from driftgate.workspace.base import checked_request
 
     given = {name: value for name, value in fields.items() if value is not None and value != ()}
-    try:
-        request = msgspec.convert(given, operation.request_type)
-    except msgspec.ValidationError as error:
-        raise DriftgateError(str(error).replace("`$.", "`")) from error
+    request = checked_request(operation, given)
     return client().call(operation, request)
 
 
@@ -96,5 +92,5 @@ def deliver(chunks: Iterable[bytes], output: Path | None, *inputs: Path | None) 
     if output is None:
         console.write(chunks)
         return
-    check_output(output, [*_local().database.files, *filter(None, inputs)])
+    check_output(output, [*local_workspace().database.files, *filter(None, inputs)])
     write_atomically(output, chunks)

@@ -185,6 +185,45 @@ def upgrade() -> None:
     )
     op.create_index("traces_by_shape", "traces", ["shape_id", "quality", "started_at"])
     op.create_table(
+        "unscored",
+        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("seq"),
+    )
+    op.create_index("unscored_by_due", "unscored", ["due_at"])
+    op.create_table(
+        "spending",
+        sa.Column("day", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("usd", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("day"),
+    )
+    op.create_table(
+        "held_spans",
+        sa.Column("trace_id", sa.String(), autoincrement=False, nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("document", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("trace_id"),
+    )
+    op.create_index("held_spans_by_age", "held_spans", ["created_at"])
+    op.create_table(
+        "annotations",
+        sa.Column("seq", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("position", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("document", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("seq", "position"),
+    )
+    op.create_table(
+        "keys",
+        sa.Column("id", sa.String(), autoincrement=False, nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("role", sa.String(), nullable=False),
+        sa.Column("hash", sa.String(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("revoked_at", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("keys_by_hash", "keys", ["hash"], unique=True)
+    op.create_table(
         "writer",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("last_seq", sa.BigInteger(), nullable=False),

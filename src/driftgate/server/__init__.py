@@ -1,0 +1,1 @@
+"""The team server: HTTP views of the workspace's operations."""

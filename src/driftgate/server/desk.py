@@ -1,0 +1,153 @@
+"""What every request goes through: its key, its turn, its body, and the reply if it is refused."""
+
+import gzip
+import io
+import logging
+import zlib
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+import anyio
+from litestar import Request, Response
+from litestar.exceptions import HTTPException, InternalServerException
+
+from driftgate.errors import DriftgateError
+from driftgate.files.json_text import encode
+from driftgate.redaction import Redactor
+from driftgate.store.database import Conflict, NotFound, StoreUnavailable
+from driftgate.workspace.base import MAX_BODY_BYTES, Role, TooLarge, Workspace, allows
+from driftgate.workspace.keys import key_for
+
+T = TypeVar("T")
+Call = Request[Any, Any, Any]
+MAX_REQUESTS = 256
+MAX_HELD_BYTES = 4 * MAX_BODY_BYTES
+_BODY_PAUSE_S = 30
+_STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, DriftgateError: 400}
+log = logging.getLogger("driftgate.server")
+
+
+def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> HTTPException:
+    return HTTPException(status_code=status, detail=message, headers=headers)
+
+
+def busy() -> HTTPException:
+    return refusal(503, "the server is busy; try again shortly", {"Retry-After": "1"})
+
+
+def as_refusal(error: Exception) -> HTTPException:
+    """What the caller may be told. The rest goes to the log."""
+    if isinstance(error, HTTPException):
+        return error
+    if isinstance(error, StoreUnavailable):
+        log.warning("%s", error)
+        return busy()
+    for kind, status in _STATUSES.items():
+        if isinstance(error, kind):
+            return refusal(status, Redactor().text(str(error)))
+    log.error("a request failed", exc_info=error)
+    return refusal(500, "internal error; the server's log says more")
+
+
+def json_reply(document: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response[bytes]:
+    return Response(encode(document), status_code=status, media_type="application/json", headers=headers)
+
+
+def error_reply(call: Call, error: Exception) -> Response[bytes]:
+    told = as_refusal(error)
+    return json_reply({"detail": told.detail}, told.status_code, told.headers)
+
+
+class Lane:
+    """Threads for one kind of work, and a bound on what may wait for them."""
+
+    def __init__(self, threads: int) -> None:
+        self.requests = 0
+        self.held_bytes = 0
+        self._threads = anyio.CapacityLimiter(threads)
+
+    async def run(self, work: Callable[[], T]) -> T:
+        return await anyio.to_thread.run_sync(work, limiter=self._threads)
+
+    @asynccontextmanager
+    async def admitted(self, call: Call) -> AsyncIterator[Callable[[], bytes]]:
+        """Takes the body in. What is yielded decompresses it, and is for a thread to call."""
+        if int(call.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            raise _too_large()
+        if self.requests >= MAX_REQUESTS:
+            raise busy()
+        self.requests += 1
+        body, parts = bytearray(), call.stream()
+        try:
+            while part := await _next_part(parts):
+                body += part
+                self.held_bytes += len(part)
+                if len(body) > MAX_BODY_BYTES:
+                    raise _too_large()
+                if self.held_bytes > MAX_HELD_BYTES:
+                    raise busy()
+            yield lambda: _decompressed(bytes(body), call.headers.get("content-encoding", "").strip().lower())
+        finally:
+            self.requests -= 1
+            self.held_bytes -= len(body)
+
+
+async def _next_part(parts: AsyncIterator[bytes]) -> bytes:
+    with anyio.move_on_after(_BODY_PAUSE_S):
+        try:
+            return await anext(parts, b"")
+        except InternalServerException:
+            raise refusal(400, "the client hung up") from None
+    raise refusal(408, f"no more of the body came for {_BODY_PAUSE_S} seconds")
+
+
+def _too_large() -> TooLarge:
+    return TooLarge(f"the body is larger than the limit of {MAX_BODY_BYTES:,} bytes; send less at a time")
+
+
+def _decompressed(body: bytes, encoding: str) -> bytes:
+    if encoding in ("", "identity"):
+        return body
+    try:
+        if encoding == "gzip":
+            data = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_BODY_BYTES + 1)
+        elif encoding == "deflate":
+            data = (reader := zlib.decompressobj()).decompress(body, MAX_BODY_BYTES + 1)
+            if not reader.eof and len(data) <= MAX_BODY_BYTES:
+                raise EOFError
+        else:
+            raise refusal(415, "the body may be compressed with gzip or deflate, or not at all")
+    except (OSError, EOFError, zlib.error):
+        raise refusal(400, f"the body is not valid {encoding}") from None
+    if len(data) > MAX_BODY_BYTES:
+        raise _too_large()
+    return data
+
+
+class Desk:
+    """Ingest has threads of its own, so that no check or export can keep it waiting."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.lanes = {"ingest": Lane(2), "other": Lane(8)}
+        self._keys = Lane(2)
+
+    def lane_for(self, role: Role) -> Lane:
+        return self.lanes["ingest" if role == "ingest" else "other"]
+
+    async def require(self, call: Call, least: Role) -> None:
+        scheme, _, secret = call.headers.get("authorization", "").partition(" ")
+        challenge = {"WWW-Authenticate": "Bearer"}
+        if scheme.lower() != "bearer" or not secret.strip():
+            raise refusal(401, "this needs a key, in the header `Authorization: Bearer KEY`", challenge)
+        key = await self._keys.run(lambda: key_for(self.workspace, secret.strip()))
+        if key is None:
+            raise refusal(401, "the key is unknown or revoked; `driftgate keys create` makes a new one", challenge)
+        call.state.key = key
+        require_role(call, least)
+
+
+def require_role(call: Call, least: Role) -> None:
+    if not allows(role := call.state.key.role, least):
+        raise refusal(403, f"this needs a key with the role {least}, and this key's is {role}")

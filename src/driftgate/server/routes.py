@@ -1,0 +1,119 @@
+"""A route for each operation."""
+
+import re
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+from litestar import Response, route
+from litestar.handlers import HTTPRouteHandler
+from litestar.response import Stream
+from litestar.types import ASGIApp, Receive, Scope, Send
+
+from driftgate.errors import DriftgateError, suggest
+from driftgate.files.json_text import BadJson, parse
+from driftgate.server.desk import Call, Desk, Lane, json_reply, refusal, require_role
+from driftgate.workspace.base import API_PATH, IN_QUERY, Operation, checked_request
+from driftgate.workspace.dataset_files import jsonl_chunks, parquet_chunks
+from driftgate.workspace.ingest import IngestTraces
+
+ROWS_TYPE = "application/x-ndjson"
+PARQUET_TYPE = "application/octet-stream"
+_CHUNK_BYTES = 256_000
+_AGENT_IN_PATH = re.compile(f"({API_PATH}/agents)/(.+/.*)/([^/]+)", re.DOTALL)
+
+
+def operation_route(desk: Desk, operation: Operation[Any, Any]) -> HTTPRouteHandler:
+    lane = desk.lane_for(operation.role)
+
+    def answer(call: Call, body: Callable[[], bytes]) -> Response[Any]:
+        request = _request(operation, call, body())
+        require_role(call, getattr(request, "least_role", operation.role))
+        response = desk.workspace.call(operation, request)
+        if operation.row_type is None:
+            return json_reply(response, operation.status)
+        is_parquet = getattr(request, "format", None) == "parquet"
+        chunks = parquet_chunks(response) if is_parquet else jsonl_chunks(response)
+        # The first rows are read now, while a fault can still be told by the status.
+        return Stream(_stream(lane, _gathered(chunks), chunks), media_type=PARQUET_TYPE if is_parquet else ROWS_TYPE)
+
+    async def handle(request: Call) -> Response[Any]:
+        await desk.require(request, operation.role)
+        async with lane.admitted(request) as body:
+            return await lane.run(partial(answer, request, body))
+
+    path = API_PATH + operation.path.replace("}", ":str}")
+    return route(path, http_method=operation.method, name=operation.name)(handle)  # type: ignore[arg-type]
+
+
+def _request(operation: Operation[Any, Any], call: Call, body: bytes) -> Any:
+    fields: dict[str, Any] = {}
+    if operation.has_body and body.strip():
+        document = _document(operation, body)
+        if not operation.body and type(document) is not dict:
+            raise refusal(422, "the body must be a JSON object")
+        fields = {operation.body: document} if operation.body else document
+    fields |= {name: call.query_params[name] for name in call.query_params}
+    fields |= {name: value for name, value in call.path_params.items() if value != IN_QUERY or name not in fields}
+    known = operation.request_type.__struct_fields__
+    # Elsewhere a field of some other client's does no harm. Here a misspelt filter could delete everything.
+    if operation.role == "admin" and (unknown := [name for name in fields if name not in known]):
+        raise refusal(422, f"'{unknown[0][:100]}' is unknown; {suggest(unknown[0], known) if known else 'drop it'}")
+    try:
+        return checked_request(operation, fields, strict=False)
+    except DriftgateError as error:
+        raise refusal(422, str(error)) from error
+
+
+class _Traces(msgspec.Struct):
+    traces: list[msgspec.Raw]
+    agent_name: str | None = None
+
+
+def _document(operation: Operation[Any, Any], body: bytes) -> Any:
+    if operation.request_type is IngestTraces:
+        # Each trace is read by itself later, so that one that is nested too deeply is refused alone.
+        with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
+            if operation.body:
+                return msgspec.json.decode(body, type=list[msgspec.Raw])
+            return msgspec.structs.asdict(msgspec.json.decode(body, type=_Traces))
+    return json_in(body)
+
+
+def json_in(body: bytes) -> Any:
+    try:
+        return parse(body.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise refusal(400, "the body is not UTF-8") from None
+    except BadJson as error:
+        raise refusal(400, f"the body is not valid JSON: {error}") from error
+
+
+def _gathered(chunks: Iterator[bytes]) -> bytes:
+    gathered = bytearray()
+    for chunk in chunks:
+        gathered += chunk
+        if len(gathered) >= _CHUNK_BYTES:
+            break
+    return bytes(gathered)
+
+
+async def _stream(lane: Lane, chunk: bytes, rest: Iterator[bytes]) -> AsyncIterator[bytes]:
+    while chunk:
+        yield chunk
+        chunk = await lane.run(partial(_gathered, rest))
+
+
+def with_slashes_in_agent_names(app: ASGIApp) -> ASGIApp:
+    """DecimalAI's client puts an agent's name into the path as it is."""
+
+    async def rewritten(scope: Scope, receive: Receive, send: Send) -> None:
+        if match := _AGENT_IN_PATH.fullmatch(scope.get("path", "")):
+            scope["path"] = f"{match[1]}/{IN_QUERY}/{match[3]}"
+            scope["query_string"] += f"&agent_name={quote(match[2])}".encode()
+        await app(scope, receive, send)
+
+    return rewritten

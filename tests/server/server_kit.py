@@ -1,0 +1,111 @@
+"""A server on loopback for a test: in a thread, or as the real command."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import requests
+import sqlalchemy as sa
+
+from driftgate.project.state import State
+from driftgate.server.running import Server
+from driftgate.store.database import Database
+from driftgate.workspace.base import Workspace
+from driftgate.workspace.keys import CreateKey, create_key
+from driftgate.workspace.remote import Remote
+
+SUPPORT = Path(__file__).parent.parent / "fixtures" / "agents" / "support-agent"
+
+
+class Served:
+    """`keys` has one of each role. `http` carries the admin's, and `client` calls operations with it."""
+
+    def __init__(self, url, workspace):
+        self.url, self.workspace = url, workspace
+        self.keys = {role: self.new_key(role).key for role in ("admin", "member", "ingest")}
+        self.client = Remote(url, self.keys["admin"])
+        self.env = {"DRIFTGATE_BASE_URL": url, "DRIFTGATE_API_KEY": self.keys["admin"]}
+        self.http = requests.Session()
+        self.http.trust_env = False
+        self.http.headers["Authorization"] = f"Bearer {self.keys['admin']}"
+
+    def new_key(self, role):
+        return self.workspace.call(create_key, CreateKey(role, role))
+
+    def api(self, method, path, body=None, status=200, **query):
+        reply = self.http.request(method, f"{self.url}/api/v1{path}", json=body, params=query, timeout=60)
+        assert reply.status_code == status, reply.text
+        return reply.json()
+
+    def load_support(self):
+        """The support agent's first manifest, its traces, and then its second. Returns the two ids."""
+        old = self.api("POST", "/manifests", json.loads((SUPPORT / "v1.json").read_text("utf-8")))
+        rows = (SUPPORT / "traces.jsonl").read_text("utf-8").splitlines()
+        self.api("POST", "/traces/ingest", {"traces": [json.loads(row) for row in rows]})
+        new = self.api("POST", "/manifests", json.loads((SUPPORT / "v2.json").read_text("utf-8")))
+        return old["manifest_id"], new["manifest_id"]
+
+
+def workspace_in(folder, store=None):
+    """On the store that commands run in `folder` use, or on a database URL."""
+    state = State(Path(folder).absolute())
+    return Workspace(Database(store or state.folder / "store.db", state.create))
+
+
+@contextmanager
+def serving(workspace, **settings):
+    server = Server(workspace, **settings)
+    thread = threading.Thread(target=server.run, daemon=True)
+    thread.start()
+    try:
+        served = Served(server.url, workspace)
+        with served.http:
+            yield served
+    finally:
+        server.stop()
+        thread.join(60)
+
+
+@contextmanager
+def serve_command(folder, *arguments, env=None):
+    """The process of `driftgate serve`, with its `url` and what it `printed`. Its log is `server.log`."""
+    command = [sys.executable, "-m", "driftgate", "serve", "--port", "0", *map(str, arguments)]
+    with (
+        Path(folder, "server.log").open("ab") as log,
+        subprocess.Popen(
+            command, cwd=folder, env=os.environ | (env or {}), stdout=subprocess.PIPE, stderr=log, text=True
+        ) as process,
+    ):
+        try:
+            process.printed = ""
+            while not (found := re.search(r"^Serving .* at (\S+)\n", process.printed, re.MULTILINE)):
+                line = process.stdout.readline()
+                assert line, Path(folder, "server.log").read_text("utf-8")
+                process.printed += line
+            process.url = found[1]
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def postgres_database():
+    """The URL of an empty database. Without TEST_POSTGRES the test is skipped."""
+    if not (given := os.environ.get("TEST_POSTGRES")):
+        pytest.skip("set TEST_POSTGRES to the URL of a PostgreSQL server")
+    url, name = sa.make_url(given), f"driftgate_{uuid.uuid4().hex}"
+    engine = sa.create_engine(url.set(drivername="postgresql+psycopg"), isolation_level="AUTOCOMMIT")
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        try:
+            yield url.set(database=name).render_as_string(hide_password=False)
+        finally:
+            connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    engine.dispose()
