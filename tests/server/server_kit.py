@@ -60,8 +60,11 @@ def workspace_in(folder, store=None):
 
 
 @contextmanager
-def serving(workspace, **settings):
-    server = Server(workspace, **settings)
+def serving(folder, store=None, judge=None, **settings):
+    """In a thread of this process, for the project in `folder`."""
+    workspace = workspace_in(folder, store)
+    workspace.judge = judge
+    server = Server(workspace, Path(folder).absolute(), **settings)
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()
     try:

@@ -3,12 +3,12 @@
 import re
 
 import pytest
-from server_kit import serve_command, serving, workspace_in
+from server_kit import serve_command, serving
 
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    with serving(workspace_in(tmp_path_factory.mktemp("store"))) as served:
+    with serving(tmp_path_factory.mktemp("store")) as served:
         yield served
 
 
@@ -26,7 +26,7 @@ def test_the_first_start_prints_an_admin_key_once_and_keys_are_stored_hashed(cli
         assert server.wait(30) == 0
     with serve_command(folder) as server:
         assert "dai_sk_" not in server.printed
-    assert re.findall(r"(\w+) +(?:admin|member)", cli("keys", "list").out) == ["admin", "ci"]
+    assert re.findall(r"(\w+) +(?:admin|member) +2", cli("keys", "list").out) == ["admin", "ci"]
     kept = b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
     assert admin.encode() not in kept
     assert made.strip().encode() not in kept

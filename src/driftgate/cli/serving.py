@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -19,12 +20,16 @@ def serve(host: str, port: int) -> None:
 
     The first start prints an admin key, once.
     """
+    from driftgate.project.config import load_dotenv, project_around
+    from driftgate.project.workspaces import workspace_of
     from driftgate.server.dashboard import sign_in_link
     from driftgate.server.running import Server
     from driftgate.workspace.keys import first_key
 
-    workspace = common.local_workspace()
-    server = Server(workspace, host, port)
+    project = project_around(Path())
+    load_dotenv(Path(), project.root)
+    workspace = workspace_of(project)
+    server = Server(workspace, project.root.absolute(), host, port)
     # The server passes a signal on once it has shut down, and that is no failure.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: server.stop())

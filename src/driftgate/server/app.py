@@ -1,5 +1,6 @@
 """The server as an ASGI application."""
 
+from pathlib import Path
 from typing import Any
 
 from litestar import Litestar, Response, Router, get
@@ -17,13 +18,14 @@ async def health() -> Response[Any]:
     return json_reply({"status": "ok"})
 
 
-def create_app(workspace: Workspace) -> ASGIApp:
+def create_app(workspace: Workspace, root: Path) -> ASGIApp:
+    """`root` is the folder of the project that is served."""
     desk = Desk(workspace)
     routes = [operation_route(desk, operation) for operation in OPERATIONS.values()]
     # The desk limits these bodies itself.
     api = Router("/", route_handlers=routes, request_max_body_size=None)
     app = Litestar(
-        [health, api, *dashboard.handlers(workspace)],
+        [health, api, *dashboard.handlers(workspace, root)],
         exception_handlers={Exception: error_reply},
         openapi_config=None,
         logging_config=None,

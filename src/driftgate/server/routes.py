@@ -46,7 +46,7 @@ def operation_route(desk: Desk, operation: Operation[Any, Any]) -> HTTPRouteHand
             return await lane.run(partial(answer, request, body))
 
     path = API_PATH + operation.path.replace("}", ":str}")
-    return route(path, http_method=operation.method, name=operation.name)(handle)  # type: ignore[arg-type]
+    return route(path, http_method=operation.method, name=operation.name, status_code=operation.status)(handle)  # type: ignore[arg-type]
 
 
 def _request(operation: Operation[Any, Any], call: Call, body: bytes) -> Any:

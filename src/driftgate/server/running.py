@@ -1,6 +1,7 @@
 """Listening on a port until told to stop."""
 
 import socket
+from pathlib import Path
 
 import uvicorn
 
@@ -16,7 +17,7 @@ _SHUTDOWN_PATIENCE_S = 20
 class Server:
     """It has its port from the start, so whoever connects before `run` only waits."""
 
-    def __init__(self, workspace: Workspace, host: str = "127.0.0.1", port: int = 0) -> None:
+    def __init__(self, workspace: Workspace, root: Path, host: str = "127.0.0.1", port: int = 0) -> None:
         self.workspace = workspace
         workspace.database.patience_s = STORE_PATIENCE_S
         try:
@@ -29,7 +30,7 @@ class Server:
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.url = f"http://{f'[{shown}]' if ':' in shown else shown}:{self._socket.getsockname()[1]}"
         config = uvicorn.Config(
-            create_app(workspace),
+            create_app(workspace, root),
             interface="asgi3",
             ws="none",
             log_config=None,

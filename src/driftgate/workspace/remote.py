@@ -1,5 +1,6 @@
 """Carrying operations out on a server."""
 
+import gzip
 import http.client
 import time
 import urllib.error
@@ -25,6 +26,7 @@ from driftgate.workspace.ingest import Ingested, IngestTraces, Refusal, ingest_t
 _REPLY_TIMEOUT_S = 3600
 _INGEST_TIMEOUT_S = 60
 _BUSY_PATIENCE_S = 30
+_COMPRESSED_ABOVE = 100_000
 _PART_BYTES = 4_000_000
 
 
@@ -112,7 +114,10 @@ class Remote:
             raise TooLarge(f"the request is larger than a server's limit of {MAX_BODY_BYTES:,} bytes")
         given = {name: as_text(value) for name, value in fields.items() if value is not None}
         url = f"{self.url}{API_PATH}{path}?{urlencode(given, errors='backslashreplace')}".removesuffix("?")
-        return urllib.request.Request(url, body, self._headers, method=operation.method)
+        headers = self._headers
+        if body and len(body) > _COMPRESSED_ABOVE:
+            body, headers = gzip.compress(body, 1), headers | {"Content-Encoding": "gzip"}
+        return urllib.request.Request(url, body, headers, method=operation.method)
 
     def _send(self, operation: Operation[Any, Any], request: Any) -> http.client.HTTPResponse:
         prepared, deadline = self._prepared(operation, request), time.monotonic() + _BUSY_PATIENCE_S

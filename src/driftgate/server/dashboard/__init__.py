@@ -1,11 +1,13 @@
 """The pages. They sign people in themselves, with a cookie."""
 
+from pathlib import Path
+
 from litestar.types import ControllerRouterHandler
 
 from driftgate.workspace.base import Workspace
 
 
-def handlers(workspace: Workspace) -> list[ControllerRouterHandler]:
+def handlers(workspace: Workspace, root: Path) -> list[ControllerRouterHandler]:
     return []
 
 
