@@ -8,6 +8,8 @@ import msgspec
 Quality = Literal["pass", "fail", "review"]
 Unit = Annotated[float, msgspec.Meta(ge=0, le=1)]
 BUILT_IN = "built_in"
+# The source of the scores that stored evaluators give.
+EVALUATOR = "evaluator"
 _DROP_BELOW = 0.4
 
 

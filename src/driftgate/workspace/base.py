@@ -81,6 +81,8 @@ class Workspace:
         self.database = database
         # Only the operator's project file sets it, and no request can.
         self.judge: JudgeSettings | None = None
+        # What that judge may cost in a day.
+        self.daily_usd: float | None = None
 
     def call(self, operation: Operation[Request, Response], request: Request) -> Response:
         return operation.run(self, request)
