@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO, NoReturn
 
 import click
@@ -15,11 +16,17 @@ class _Output:
     colour: bool | None = None
     quiet = False
     reserved: BinaryIO | None = None
+    report_failure: Callable[[str, int], None] | None = None
 
 
 def expect_json(wanted: bool) -> None:
     """From here on a failure, too, is reported as one JSON document."""
     _Output.wants_json = wanted
+
+
+def on_failure(report: Callable[[str, int], None]) -> None:
+    """`report` is given the message and the exit code of a failure that comes before any output."""
+    _Output.report_failure = report
 
 
 def set_style(*, colour: bool | None, quiet: bool) -> None:
@@ -63,7 +70,8 @@ def write(chunks: Iterable[bytes]) -> None:
 def show_lines(lines: Iterable[str]) -> None:
     from driftgate.render.ansi import unpainted
 
-    text = "\n".join(lines) + "\n"
+    # A CI runner obeys a line that starts with `::`, and a table may start one with someone's text.
+    text = re.sub(r"(?m)^([^\S\n]*)::", r"\1\\::", "\n".join(lines)) + "\n"
     is_terminal = (_Output.reserved or sys.stdout).isatty() and os.environ.get("TERM") != "dumb"
     wanted = not os.environ.get("NO_COLOR") and (is_terminal or os.environ.get("FORCE_COLOR"))
     if not (wanted if _Output.colour is None else _Output.colour):
@@ -87,11 +95,18 @@ def say(message: str) -> None:
         click.echo(literal_lines(Redactor().text(message)), err=True)
 
 
+def error_document(message: str, code: int) -> dict[str, Any]:
+    return {"status": "error", "exit_code": code, "error": message}
+
+
 def fail(message: str, code: int) -> int:
     from driftgate.redaction import Redactor
 
     say(f"error: {message}")
-    if _Output.wants_json and not _Output.written:
+    if not _Output.written:
         with contextlib.suppress(OSError):
-            show_json({"status": "error", "exit_code": code, "error": Redactor().text(message)})
+            if _Output.report_failure:
+                _Output.report_failure(Redactor().text(message), code)
+            if _Output.wants_json:
+                show_json(error_document(Redactor().text(message), code))
     return code

@@ -1,5 +1,6 @@
-"""The regression and compatibility checks, for the terminal and as GitHub annotations."""
+"""The regression and compatibility checks, for the terminal."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -14,29 +15,35 @@ if TYPE_CHECKING:
     from driftgate.workspace.compatibility import CompatReport
 
 _STYLES = {"high": "fail", "medium": "warn", "low": "dim", "none": "dim"}
+COMPAT_VERDICTS = {
+    "keep": "usable as they are",
+    "repair": "usable once their calls are rewritten",
+    "replay": "good input, stale output",
+    "drop": "no longer usable",
+}
 
 
-def _place(name: str, path: str | None) -> str:
+def place(name: str, path: str | None) -> str:
     return f"{name}({path})" if path else name
 
 
 def change_lines(changes: Sequence[Change], impacts: Sequence[ChangeImpact] | None = None) -> Iterator[str]:
     counts = {(i.surface_change_type, i.surface_name, i.path): i.affected_trace_count for i in impacts or ()}
     yield from heading(f"Changes ({len(changes):,})")
-    width = max(len(literal(_place(change.name, change.path), 50)) for change in changes)
+    width = max(len(literal(place(change.name, change.path), 50)) for change in changes)
     for change in changes:
         count = counts.get((change.type, change.name, change.path))
         kind = change.type.partition("_")[0]
         yield (
             f"  {paint(change.severity.ljust(6), _STYLES[change.severity])}  {paint(kind.ljust(6), 'dim')}  "
-            f"{literal(_place(change.name, change.path), 50).ljust(width)}  {literal(change.detail['summary'], 200)}"
+            f"{literal(place(change.name, change.path), 50).ljust(width)}  {literal(change.detail['summary'], 200)}"
             + (paint(f"  [{plural(count, 'trace')}]", "bold") if count else "")
         )
 
 
-def _finding(finding: Finding) -> str:
+def finding_text(finding: Finding) -> str:
     call = "" if finding.call is None else f"call {finding.call + 1}, "
-    return literal(f"{call}{_place(finding.component, finding.path)}: {finding.message}", 200)
+    return literal(f"{call}{place(finding.component, finding.path)}: {finding.message}", 200)
 
 
 def _trace_lines(title: str, traces: Sequence[GradedTrace], total: int, verbose: bool) -> Iterator[str]:
@@ -51,7 +58,7 @@ def _trace_lines(title: str, traces: Sequence[GradedTrace], total: int, verbose:
         verdict = "flag" if trace.verdict == "keep" and trace.flagged else trace.verdict
         lead = f"{short(trace.trace_id)}  {paint(trace.impact.ljust(6), _STYLES[trace.impact])}  {verdict.ljust(6)}"
         for index, finding in enumerate(worst[:3]):
-            yield f"  {lead if index == 0 else ' ' * (len(short(trace.trace_id)) + 16)}  {_finding(finding)}"
+            yield f"  {lead if index == 0 else ' ' * (len(short(trace.trace_id)) + 16)}  {finding_text(finding)}"
 
 
 def regression_lines(report: RegressionReport, verbose: bool = False, fail_on: FailOn = "high") -> Iterator[str]:
@@ -94,12 +101,7 @@ def compat_lines(report: "CompatReport", verbose: bool = False) -> Iterator[str]
     yield paint(literal(f"Compatibility: {report.agent_name}, {report.old_version} to {report.new_version}"), "bold")
     flagged = f"; {report.flagged:,} flagged for a look" if report.flagged else ""
     yield row("Traces", f"{report.total_traces:,}{flagged}")
-    for verdict, meaning in (
-        ("keep", "usable as they are"),
-        ("repair", "usable once their calls are rewritten"),
-        ("replay", "good input, stale output"),
-        ("drop", "no longer usable"),
-    ):
+    for verdict, meaning in COMPAT_VERDICTS.items():
         yield row(verdict.capitalize(), f"{getattr(report, verdict):,} {paint(meaning, 'dim')}")
     if report.component_impact:
         yield from heading("By component")
@@ -108,43 +110,12 @@ def compat_lines(report: "CompatReport", verbose: bool = False) -> Iterator[str]
     if verbose:
         listed = [trace for trace in report.traces if trace.verdict != "keep"]
         yield from _trace_lines("Traces", listed, report.total_traces - report.keep, verbose)
-    old, new = short(report.old_manifest_id or "observed"), short(report.new_manifest_id)
-    pair = f"--old-manifest-id {old} --new-manifest-id {new}"
-    if report.repair or report.replay:
+    if commands := compat_commands(report):
         yield from heading("Next")
-        yield from [f"  driftgate repair preview {pair}"] * bool(report.repair)
-        yield from [f"  driftgate replay create --target-manifest-id {new}"] * bool(report.replay)
+        yield from (f"  {command}" for command in commands)
 
 
-def _annotation(level: str, title: str, message: str) -> str:
-    def escaped(text: str) -> str:
-        return literal(text, 1000).replace("%", "%25")
-
-    return f"::{level} title={escaped(title).replace(':', '%3A').replace(',', '%2C')}::{escaped(message)}"
-
-
-def regression_annotations(report: RegressionReport, fail_on: FailOn) -> Iterator[str]:
-    level = (
-        "error"
-        if report.fails(fail_on)
-        else "warning"
-        if report.fails("medium") or report.verdict == "unverified"
-        else "notice"
-    )
-    yield _annotation(level, f"{report.agent_name}: {report.verdict.replace('_', ' ')}", report.verdict_message)
-    # GitHub shows ten annotations of a level for each step.
-    for impact in report.impacts[: MAX_LISTED - 1]:
-        samples = ", ".join(map(short, impact.sample_trace_ids))
-        message = (
-            f"{plural(impact.affected_trace_count, 'trace')}: {impact.explanation}"
-            + f" (such as {samples})" * bool(samples)
-        )
-        yield _annotation(
-            level if impact.severity == "high" else "warning", _place(impact.surface_name, impact.path), message
-        )
-
-
-def compat_annotations(report: "CompatReport") -> Iterator[str]:
-    counts = ", ".join(f"{getattr(report, verdict):,} {verdict}" for verdict in ("keep", "repair", "replay", "drop"))
-    level = "warning" if report.replay or report.drop else "notice"
-    yield _annotation(level, f"{report.agent_name}: compatibility", report.message or counts)
+def compat_commands(report: "CompatReport") -> list[str]:
+    old, new = (shlex.quote(short(each)) for each in (report.old_manifest_id or "observed", report.new_manifest_id))
+    repair = [f"driftgate repair preview --old-manifest-id {old} --new-manifest-id {new}"] * bool(report.repair)
+    return repair + [f"driftgate replay create --target-manifest-id {new}"] * bool(report.replay)

@@ -18,9 +18,13 @@ def against_first(entry: Entry) -> str:
     return f"{parts.signed(test.change)} ({'real' if is_real else 'could be chance'})"
 
 
-def side_by_side_lines(found: SideBySide, verbose: bool) -> Iterator[str]:
+def side_by_side_summary(found: SideBySide) -> str:
     holding = sum(entry.status != "fail" for entry in found.backends)
-    summary = f"{holding} of {plural(len(found.backends) + len(found.errors), 'backend')} hold the gates"
+    return f"{holding} of {plural(len(found.backends) + len(found.errors), 'backend')} hold the gates"
+
+
+def side_by_side_lines(found: SideBySide, verbose: bool) -> Iterator[str]:
+    summary = side_by_side_summary(found)
     yield from (f"{badge(found.status)}  {summary}", "")
     rows = []
     for entry in found.backends:
@@ -46,10 +50,13 @@ def side_by_side_lines(found: SideBySide, verbose: bool) -> Iterator[str]:
     yield from ("", f"{paint(found.status.upper() + ':', found.status)} {summary}")
 
 
+def agreement_summary(found: Agreement) -> str:
+    return f"agrees with {found.true_positives + found.true_negatives:,} of {plural(found.n, 'label')}"
+
+
 def agreement_lines(found: Agreement, verbose: bool) -> Iterator[str]:
     name = paint(literal(found.evaluator or found.contract.name), "bold")
-    agreed = f"{found.true_positives + found.true_negatives:,} of {plural(found.n, 'label')}"
-    yield from (f"{badge(found.status)}  {name} agrees with {agreed}", "")
+    yield from (f"{badge(found.status)}  {name} {agreement_summary(found)}", "")
     yield row("kappa", with_interval(found.intervals.get("kappa")))
     yield row("passes good", with_interval(found.intervals.get("true_positive_rate")) + " true-positive rate")
     yield row("fails bad", with_interval(found.intervals.get("true_negative_rate")) + " true-negative rate")

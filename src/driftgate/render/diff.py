@@ -1,6 +1,7 @@
 """A diff for the terminal."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from driftgate.render import parts
 from driftgate.render.ansi import literal, paint
@@ -99,15 +100,19 @@ def judgement(change: Change, is_text: bool) -> tuple[int, str, str]:
 def _change(change: Change, is_text: bool, width: int | None) -> Iterator[str]:
     _, word, style = judgement(change, is_text)
     yield f"  {paint(word, style)}  {paint(literal(change.case_id), 'bold')}"
-    yield detail("input", change.input, width)
+    yield from (detail(title, value, width) for title, value in change_facts(change, is_text))
+    if change.error:
+        yield detail("why", change.error, width)
+
+
+def change_facts(change: Change, is_text: bool) -> Iterator[tuple[str, Any]]:
+    yield "input", change.input
     if change.expected is not None:
-        yield detail("expected", change.expected, width)
+        yield "expected", change.expected
     sides = {
         "before": (change.baseline_selected, change.baseline_output, change.baseline_confidence),
         "after": (change.candidate_selected, change.candidate_output, change.candidate_confidence),
     }
     for title, (selected, output, confidence) in sides.items():
         if selected:
-            yield detail(title, output if is_text else selected + (f" {confidence:.3f}" if confidence else ""), width)
-    if change.error:
-        yield detail("why", change.error, width)
+            yield title, output if is_text else selected + (f" {confidence:.3f}" if confidence else "")

@@ -8,22 +8,31 @@ from driftgate.production.report import CheckReport
 from driftgate.render import parts
 from driftgate.render.ansi import literal, paint
 from driftgate.render.parts import badge, figure, plural, row, with_interval
-from driftgate.stats.intervals import wilson
+from driftgate.stats.intervals import Estimate, wilson
 
 
-def check_lines(report: CheckReport, verbose: bool) -> Iterator[str]:
-    metrics = report.metrics
-    counts, fit, routing = metrics.counts, metrics.calibration, metrics.routing
-    tally = f"{plural(counts.total, 'record')}, {counts.with_correctness:,} with an outcome"
-    yield from (f"{badge(report.status)}  {paint(literal(report.contract.name), 'bold')}: {tally}", "")
-    rates = {
+def tally(report: CheckReport) -> str:
+    counts = report.metrics.counts
+    return f"{plural(counts.total, 'record')}, {counts.with_correctness:,} with an outcome"
+
+
+def rates(report: CheckReport) -> dict[str, Estimate]:
+    metrics, routing = report.metrics, report.metrics.routing
+    found = {
         "accuracy": (metrics.outcomes.accuracy, metrics.outcomes.n),
         "coverage": (metrics.threshold.coverage, metrics.threshold.n) if metrics.threshold else (None, 0),
         "abstentions": (routing.abstention_rate, routing.n_actions),
         "human review": (routing.human_review_rate, routing.n_actions),
         "fallbacks": (routing.fallback_rate, routing.n_fallback),
     }
-    yield from (row(title, with_interval(wilson(rate, n))) for title, (rate, n) in rates.items() if rate is not None)
+    return {title: wilson(rate, n) for title, (rate, n) in found.items() if rate is not None}
+
+
+def check_lines(report: CheckReport, verbose: bool) -> Iterator[str]:
+    metrics = report.metrics
+    counts, fit = metrics.counts, metrics.calibration
+    yield from (f"{badge(report.status)}  {paint(literal(report.contract.name), 'bold')}: {tally(report)}", "")
+    yield from (row(title, with_interval(estimate)) for title, estimate in rates(report).items())
     if fit.n:
         yield parts.calibration_row(fit)
     yield row(

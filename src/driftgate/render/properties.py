@@ -1,13 +1,13 @@
 """Property results and replays for the terminal."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from driftgate.render import parts
 from driftgate.render.ansi import literal, paint
 from driftgate.render.parts import badge, detail, figure, plural
 from driftgate.runs.pairs import Example, Pair, PropertyRun, is_failure
-from driftgate.runs.replay_record import Replay
+from driftgate.runs.replay_record import Replay, ReplayOutcome
 from driftgate.runs.results import CaseResult, DecisionResult, Trial
 
 
@@ -39,27 +39,43 @@ def _said(given: Any, outcome: DecisionResult | Trial | None, width: int | None)
 
 
 def _failure(pair: Pair, originals: Mapping[str, CaseResult], width: int | None) -> Iterator[str]:
-    case = originals[pair.case_id]
-    smallest: Example = pair.shrunk or pair.reduced or pair
     note = paint(" (shrunk)", "dim") if pair.shrunk else ""
     yield f"  {badge('error' if pair.error else 'fail')}  {paint(literal(pair.id), 'bold')}{note}"
+    yield from (detail(title, text, None) for title, text in failure_facts(pair, originals, width))
+
+
+def failure_facts(pair: Pair, originals: Mapping[str, CaseResult], width: int | None) -> Iterator[tuple[str, str]]:
+    """The last is why it failed."""
+    case = originals[pair.case_id]
+    smallest: Example = pair.shrunk or pair.reduced or pair
     if shrunk := pair.shrunk:
-        yield detail(
-            "before", _said(shrunk.original_input, shrunk.original_result or shrunk.original_answer, width), None
-        )
+        yield "before", _said(shrunk.original_input, shrunk.original_result or shrunk.original_answer, width)
     else:
-        yield detail("before", _said(case.input, case.result or case, width), None)
-    yield detail("after", _said(smallest.input, smallest.outcome, width), None)
+        yield "before", _said(case.input, case.result or case, width)
+    yield "after", _said(smallest.input, smallest.outcome, width)
     if smallest.presentation:
-        yield detail("labels", ", ".join(shown for shown, _ in smallest.presentation), width)
-    yield detail("why", str(pair.error or "; ".join(smallest.violations)), width)
+        yield "labels", literal(", ".join(shown for shown, _ in smallest.presentation), width)
+    yield "why", literal(str(pair.error or "; ".join(smallest.violations)), width)
 
 
-def replay_lines(replay: Replay, verbose: bool) -> Iterator[str]:
+def replay_summary(replay: Replay) -> str:
     reproduced = sum(outcome.reproduced for outcome in replay.outcomes)
     unknown = sum(not o.reproduced and any(example.inconclusive for example in o.examples) for o in replay.outcomes)
     summary = f"{reproduced} of {plural(len(replay.outcomes), 'stored pair')} still fail"
-    summary += f", and {unknown} could not be judged" * bool(unknown)
+    return summary + f", and {unknown} could not be judged" * bool(unknown)
+
+
+def replayed(outcome: ReplayOutcome, width: int | None) -> tuple[Literal["fail", "error", "pass"], dict[str, str]]:
+    example = max(reversed(outcome.examples), key=lambda found: (found.reproduced, found.inconclusive))
+    facts = {"sent": _said(example.input, example.outcome, width)}
+    if not example.reproduced and not example.inconclusive:
+        return "pass", facts
+    cause = "; ".join(example.violations) or example.error or outcome.original_error or example.stored_error
+    return "fail" if example.reproduced else "error", facts | {"why": literal(str(cause), width)}
+
+
+def replay_lines(replay: Replay, verbose: bool) -> Iterator[str]:
+    summary = replay_summary(replay)
     yield f"{badge(replay.status)}  {summary}"
     yield ""
     yield parts.row("report", literal(replay.source))
@@ -71,11 +87,7 @@ def replay_lines(replay: Replay, verbose: bool) -> Iterator[str]:
     yield from heading
     width = None if verbose else parts.VALUE_WIDTH
     for outcome in shown:
-        example = max(reversed(outcome.examples), key=lambda found: (found.reproduced, found.inconclusive))
-        status = "fail" if example.reproduced else "error" if example.inconclusive else "pass"
+        status, facts = replayed(outcome, width)
         yield f"  {badge(status)}  {paint(literal(outcome.id), 'bold')}"
-        yield detail("sent", _said(example.input, example.outcome, width), None)
-        if status != "pass":
-            cause = "; ".join(example.violations) or example.error or outcome.original_error or example.stored_error
-            yield detail("why", str(cause), width)
+        yield from (detail(title, text, None) for title, text in facts.items())
     yield from ("", f"{paint(replay.status.upper() + ':', replay.status)} {summary}")
