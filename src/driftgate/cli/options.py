@@ -1,6 +1,6 @@
-"""Options that several commands share, and showing a command's document as they ask."""
+"""Options that several commands share."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -8,6 +8,8 @@ import click
 from click.core import ParameterSource
 
 from driftgate.cli import console
+from driftgate.cli.reporting import Reporting as Reporting
+from driftgate.cli.reporting import report_failures
 
 F = TypeVar("F", bound=Callable[..., Any])
 _TERMINAL = ("terminal", "text", "table")
@@ -32,6 +34,11 @@ def _format(context: click.Context, parameter: click.Parameter, name: str | None
     return "terminal" if name in _TERMINAL else name
 
 
+def _report_format(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
+    report_failures(context)
+    return _format(context, parameter, name)
+
+
 def _format_option(name: str, choices: list[str], **settings: Any) -> Callable[[Any], Any]:
     kind, told = (
         click.Choice(choices, case_sensitive=False),
@@ -41,11 +48,15 @@ def _format_option(name: str, choices: list[str], **settings: Any) -> Callable[[
 
 
 output_format = _format_option("as_json", [*_TERMINAL, "json"], default="terminal", callback=_is_json)
-reporting = together(
-    _format_option("format", [*_TERMINAL, "json", "markdown"], callback=_format),
-    click.option("--output", "-o", type=FILE, help="Also write the report to this file; as JSON for terminal."),
-    click.option("--fail-on-warn", is_flag=True, help="Exit 1 when only warnings do not hold."),
+report_format = together(
+    _format_option("format", [*_TERMINAL, "json", "markdown", "junit", "github", "html"], callback=_report_format),
+    click.option(
+        "--output", "-o", type=FILE, is_eager=True, help="Also write the report to this file; as JSON for terminal."
+    ),
     click.option("--verbose", "-v", is_flag=True, help="List everything, at full length."),
+)
+reporting = together(
+    report_format, click.option("--fail-on-warn", is_flag=True, help="Exit 1 when only warnings do not hold.")
 )
 config = click.option(
     "--config", "-c", type=click.Path(exists=True, path_type=Path), help="The project's file or folder."
@@ -76,43 +87,3 @@ def refuse_given(names: Container[str], why: str) -> None:
             and context.get_parameter_source(parameter.name or "") == ParameterSource.COMMANDLINE
         ):
             raise click.UsageError(f"{parameter.opts[0]} {why}.")
-
-
-class Reporting:
-    """The `reporting` options, taken out of a command's arguments."""
-
-    def __init__(self, arguments: dict[str, Any]) -> None:
-        self.format: str | None = arguments.pop("format")
-        self.output: Path | None = arguments.pop("output")
-        self.fail_on_warn: bool = arguments.pop("fail_on_warn")
-        self.verbose: bool = arguments.pop("verbose")
-
-    @property
-    def needs_everything(self) -> bool:
-        return self.format == "json" or self.output is not None
-
-    def check_output(self, inputs: Iterable[Path | None]) -> None:
-        from driftgate.files.atomic import check_output
-
-        if self.output:
-            check_output(self.output, filter(None, inputs))
-
-    def deliver(self, document: Any, as_json: Callable[[], Any] | None = None) -> int:
-        """Write and show a document that has a verdict, and return the exit code."""
-        from driftgate.files.atomic import write_atomically
-        from driftgate.render.documents import formatted, terminal_lines
-
-        is_terminal = self.format in (None, "terminal")
-
-        def chunks() -> Iterable[bytes]:
-            name = "json" if is_terminal else self.format or ""
-            return formatted(as_json() if as_json and name == "json" else document, name, self.verbose)
-
-        if self.output:
-            write_atomically(self.output, chunks())
-            console.say(f"report written to {self.output}")
-        if is_terminal:
-            console.show_lines(terminal_lines(document, self.verbose))
-        else:
-            console.write(chunks())
-        return int(document.exit_code or (self.fail_on_warn and document.status == "warn"))

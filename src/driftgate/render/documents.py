@@ -1,11 +1,18 @@
 """Any document, in any format."""
 
 import importlib
-from collections.abc import Iterable, Iterator
-from typing import Any
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from driftgate.files.json_stream import json_chunks
-from driftgate.runs.record import Verdicted
+
+if TYPE_CHECKING:
+    from driftgate.agents.reports import FailOn
+    from driftgate.render.outline.model import Outline
 
 # Each kind's renderer loads on use, as the kind itself does.
 _RENDERERS = {
@@ -16,18 +23,56 @@ _RENDERERS = {
     "SideBySide": ("comparisons", "side_by_side_lines"),
     "Agreement": ("comparisons", "agreement_lines"),
     "Replay": ("properties", "replay_lines"),
+    "RegressionReport": ("agent_checks", "regression_lines"),
+    "CompatReport": ("agent_checks", "compat_lines"),
 }
 
 
-def terminal_lines(document: Verdicted, verbose: bool = False) -> Iterator[str]:
-    module, name = _RENDERERS[type(document).__name__]
-    yield from getattr(importlib.import_module(f"driftgate.render.{module}"), name)(document, verbose)
+def terminal_lines(document: Any, verbose: bool = False, fail_on: "FailOn" = "high") -> Iterator[str]:
+    module, name = _RENDERERS[kind := type(document).__name__]
+    render = getattr(importlib.import_module(f"driftgate.render.{module}"), name)
+    yield from render(document, verbose, fail_on) if kind == "RegressionReport" else render(document, verbose)
 
 
-def formatted(document: Any, name: str, verbose: bool) -> Iterable[bytes]:
-    """In any format but the terminal's."""
-    if name == "json":
-        return json_chunks(document)
-    from driftgate.render.markdown import markdown
+@dataclass
+class Rendering:
+    """`as_json` gives what stands for the document in JSON, if that is not the document itself."""
 
-    return [markdown(document, verbose).encode()]
+    document: Any
+    verbose: bool = False
+    fail_on_warn: bool = False
+    fail_on: "FailOn" = "high"
+    as_json: Callable[[], Any] | None = None
+
+    @cached_property
+    def outline(self) -> "Outline":
+        from driftgate.render.outline import outline
+
+        return outline(self.document, fail_on_warn=self.fail_on_warn, fail_on=self.fail_on)
+
+    def terminal_lines(self) -> Iterator[str]:
+        return terminal_lines(self.document, self.verbose, self.fail_on)
+
+    def chunks(self, name: str) -> Iterable[bytes]:
+        """In any format but the terminal's."""
+        if name == "json":
+            return json_chunks(self.as_json() if self.as_json else self.document)
+        return [self._text(name).encode(errors="backslashreplace")]
+
+    def step_summary(self) -> bytes:
+        """Never verbose, since GitHub drops a summary that is too long."""
+        from driftgate.render.markdown import markdown
+
+        return f"{markdown(self.outline)}\n".encode(errors="backslashreplace")
+
+    def _text(self, name: str) -> str:
+        from driftgate.render import github, junit, markdown
+
+        if name == "github":
+            return "".join(f"{line}\n" for line in github.annotations(self.outline, _in_repository))
+        return {"markdown": markdown.markdown, "junit": junit.junit}[name](self.outline, self.verbose)
+
+
+def _in_repository(file: str) -> str | None:
+    path, root = Path(os.path.realpath(file)), Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
+    return path.relative_to(root).as_posix() if path.is_relative_to(root) and os.path.isfile(path) else None  # noqa: PTH113

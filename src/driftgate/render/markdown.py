@@ -1,87 +1,119 @@
-"""A report as Markdown, short enough for a pull-request comment."""
+"""An outline as Markdown, short enough for a pull-request comment."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
 
-from driftgate.render.ansi import literal, unpainted
-from driftgate.render.documents import terminal_lines
-from driftgate.render.parts import figure, listed
-from driftgate.render.regression import regression_lines
-from driftgate.render.run import failures, reasons, tally
-from driftgate.runs.project_record import ProjectRun
-from driftgate.runs.record import RunRecord, Verdicted
+from driftgate.render.ansi import literal
+from driftgate.render.outline.model import Item, Outline, Section
 
 # GitHub refuses a comment of more than 65,536 characters.
-MAX_CHARACTERS = 60_000
-_MARKS = {"pass": "✅ PASS", "warn": "⚠️ WARN", "fail": "❌ FAIL", "error": "⛔ ERROR"}
-_WIDTH = 200
+MAX_BYTES = 60_000
+_MARKS = {"pass": "✅ PASS", "warn": "⚠️ WARN", "fail": "❌ FAIL", "error": "⛔ ERROR", "skip": "➖ SKIP"}
+# All but words and the signs that mean nothing where they stand.
+_SPECIAL = re.compile(r"""[^\w \-.,;:?'"/=+%()] | (?<![^\W_])_ | _(?![^\W_]) | :(?!\ ) | (?<=www)\.""", re.X | re.I)
+_CUT = "\n\nThe rest is cut off; the JSON report has all of it.\n"
 
 
-def code(value: Any, width: int = _WIDTH) -> str:
+class _Extent(NamedTuple):
+    """How many rows of each table, and how many characters of each text."""
+
+    rows: int | None
+    width: int | None
+
+
+_ALL = _Extent(None, None)
+_SHORTER_AND_SHORTER = (_Extent(15, 300), _Extent(5, 120), _Extent(1, 80), _Extent(0, 80))
+
+
+def markdown(outline: Outline, verbose: bool = False) -> str:
+    """`verbose` lifts the limit on its size. Otherwise details give way first, and the verdicts last."""
+    if verbose:
+        return "\n".join(_Writer(_ALL).document(outline))
+    for extent in _SHORTER_AND_SHORTER:
+        lines, size = [], len(_CUT)
+        for line in _Writer(extent).document(outline):
+            if (size := size + len(line.encode(errors="backslashreplace")) + 1) > MAX_BYTES:
+                break
+            lines.append(line)
+        else:
+            return "\n".join(lines)
+    return "\n".join(lines) + _CUT
+
+
+def _code(value: Any, width: int | None) -> str:
     """Someone's text, in which no markup, link or mention takes effect."""
-    return (
-        "<code>"
-        + re.sub(r"[^\w \-.,;?'\"/=+%]|_", lambda match: f"&#{ord(match[0])};", literal(value, width))
-        + "</code>"
-    )
+    text = _SPECIAL.sub(lambda match: f"&#{ord(match[0])};", literal(value, width))
+    # Addresses are linked after entities are read, unless something stands in between.
+    return f"<code>{text.replace('&#64;', '&#64;<!-- -->')}</code>" if text else ""
 
 
-def markdown(document: Verdicted, verbose: bool = False) -> str:
-    if isinstance(document, ProjectRun | RunRecord):
-        lines = list(_project(document, verbose) if isinstance(document, ProjectRun) else _run(document, verbose))
-    else:
-        # Indented, so that nothing in the text can close the block.
-        lines = [
-            f"## {_MARKS[document.status]}",
-            "",
-            *(f"    {unpainted(line)}" for line in terminal_lines(document, verbose)),
-        ]
-    text = "\n".join(lines) + "\n"
-    if len(text) > MAX_CHARACTERS and not verbose:
-        text = (
-            text[: text.rindex("\n", 0, MAX_CHARACTERS)] + "\n\nThe rest is cut off; the JSON report has all of it.\n"
-        )
-    return text
+class _Writer:
+    def __init__(self, extent: _Extent) -> None:
+        self._rows, self._width = extent
+
+    def document(self, outline: Outline) -> Iterator[str]:
+        if len(outline.sections) != 1:
+            yield from (f"# {_MARKS[outline.status]}: {outline.summary}", "")
+        yield from self._notes(outline.notes)
+        for section in outline.sections:
+            yield from self._section(section)
+
+    def _text(self, value: Any) -> str:
+        return _code(value, self._width)
+
+    def _section(self, section: Section) -> Iterator[str]:
+        # A summary is a sentence of ours, but may quote a name.
+        summary = _code(section.headline, 400).removeprefix("<code>").removesuffix("</code>")
+        yield from (f"## {_MARKS[section.status]} {_code(section.name, 100)}: {summary}", "")
+        if self._rows == 0:
+            return
+        troubles = section.troubles()
+        for verdict in (item for item in troubles if item.kind == "verdict" and item.reasons != [section.summary]):
+            yield from self._notes(verdict.reasons)
+        yield from self._items([item for item in troubles if item.is_gate and item.kind != "verdict"])
+        for _, items in groupby(_by_kind([item for item in troubles if not item.is_gate]), lambda item: item.kind):
+            yield from self._items(list(items))
+        if remedy := section.remedy:
+            yield from (remedy.lead, "", "```sh", *remedy.commands, "```", "")
+        yield from self._notes(section.notes)
+        held = [item for item in section.items if item.kind in ("gate", "warning") and item.status == "pass"]
+        figures = section.figures
+        rows = [list(map(self._text, row)) for row in figures.rows[: self._rows]] if figures else []
+        if rows or held:
+            yield "<details>"
+            yield from ("<summary>Figures, and the gates that hold</summary>", "")
+            yield from _table(figures.titles, rows, len(figures.rows)) if figures else ()
+            yield from self._items(held)
+            yield from ("</details>", "")
+
+    def _items(self, items: Sequence[Item]) -> Iterator[str]:
+        if not items:
+            return
+        shown = items[: self._rows]
+        titles = list(dict.fromkeys(title for item in shown for title, _ in item.facts))
+        rows = []
+        for item in shown:
+            facts = {title: self._text(value) or "(empty)" for title, value in item.facts}
+            why = "<br>".join(map(self._text, item.reasons[: self._rows]))
+            rows.append([_MARKS[item.status], self._text(item.name), *(facts.get(t, "") for t in titles), why])
+        kind = "gate" if shown[0].is_gate else shown[0].kind
+        yield from _table(["", *map(str.capitalize, (kind, *titles)), "Why"], rows, len(items))
+
+    def _notes(self, notes: Sequence[str]) -> Iterator[str]:
+        shown = notes[: self._rows and 3 * self._rows]
+        yield from (f"- {_code(note, self._width and 4 * self._width)}" for note in shown)
+        yield from [f"- And {len(notes) - len(shown):,} more."] * (len(shown) < len(notes))
+        yield from [""] * bool(notes)
 
 
-def _project(project: ProjectRun, verbose: bool) -> Iterator[str]:
-    if len(project.runs) != 1 or project.errors:
-        yield from (f"# {_MARKS[project.status]}", "")
-    for error in project.errors:
-        yield from (f"## {_MARKS['error']} {code(error.contract)}", "", code(error.error, 10 * _WIDTH), "")
-    for run in sorted(project.runs, key=lambda run: run.passed):
-        yield from _run(run, verbose)
+def _by_kind(items: list[Item]) -> list[Item]:
+    kinds = list(dict.fromkeys(item.kind for item in items))
+    return sorted(items, key=lambda item: kinds.index(item.kind))
 
 
-def _table(titles: list[str], rows: list[list[str]]) -> Iterator[str]:
+def _table(titles: list[str], rows: list[list[str]], total: int) -> Iterator[str]:
     if rows:
         yield from (f"| {' | '.join(cells)} |" for cells in (titles, ["---"] * len(titles), *rows))
-        yield ""
-
-
-def _run(record: RunRecord, verbose: bool) -> Iterator[str]:
-    yield from (f"## {_MARKS[record.status]} {code(record.contract.name)}: {tally(record)}", "")
-    estimates = [
-        [code(name), figure(e.value), f"{figure(e.low)} to {figure(e.high)}", f"{e.n:,}"]
-        for name, e in record.intervals.items()
-    ]
-    yield from _table(["Metric", "Value", "95% interval", "Cases"], estimates)
-    _, checks = listed("", sorted(record.checks, key=lambda check: check.status == "pass"), verbose)
-    yield from _table(
-        ["", "Gate", "Result"], [[_MARKS[check.status], code(check.gate), code(check.message)] for check in checks]
-    )
-    if record.regression:
-        yield from (
-            f"- {code(unpainted(line).strip(), 2 * _WIDTH)}"
-            for line in list(regression_lines(record.regression, verbose))[1:]
-        )
-        yield ""
-    failed = failures(record)
-    _, shown = listed("", failed, verbose)
-    rows = [[*map(code, (c.case_id, c.input, c.expected, c.output)), "<br>".join(map(code, reasons(c)))] for c in shown]
-    yield from _table(["Case", "Input", "Expected", "Actual", "Why"], rows)
-    if len(shown) < len(failed):
-        yield from (f"And {len(failed) - len(shown):,} more.", "")
-    yield from (f"- {code(notice, 2 * _WIDTH)}" for notice in record.notices)
-    yield ""
+        yield from ("", f"And {total - len(rows):,} more.", "") if len(rows) < total else ("",)

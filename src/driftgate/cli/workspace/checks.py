@@ -1,6 +1,7 @@
 """`driftgate regression-check`, `compat-check` and `repair`."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,28 +11,19 @@ from driftgate.cli import console, options
 from driftgate.cli.workspace import common
 from driftgate.errors import DriftgateError
 
-
-def _note_format(context: click.Context, parameter: click.Parameter, name: str) -> str:
-    console.expect_json(name == "json")
-    return name
-
-
 _checking = options.together(
     common.policy,
     click.option("--traces-output", type=options.FILE, help="Write every graded trace to this JSONL file."),
-    click.option("--verbose", "-v", is_flag=True, help="List up to 1,000 traces."),
-    click.option(
-        "--format",
-        "-f",
-        "style",
-        type=click.Choice(["terminal", "text", "table", "json", "github"], case_sensitive=False),
-        default="terminal",
-        is_eager=True,
-        callback=_note_format,
-        help="What to print; github adds annotations for a pull request.",
-    ),
+    options.report_format,
     common.server,
 )
+
+
+def _store_files() -> Iterator[Path]:
+    from driftgate.project.config import project_around
+    from driftgate.project.workspaces import workspace_of
+
+    yield from workspace_of(project_around(Path())).database.files
 
 
 def _pull_request() -> dict[str, Any] | None:
@@ -61,15 +53,14 @@ def _pull_request() -> dict[str, Any] | None:
 @click.option("--trace-window-days", type=common.DAYS, default=30, show_default=True, help="How far back to look.")
 @click.option("--dry-run", is_flag=True, help="Store nothing.")
 @_checking
-def regression_check(
-    file: Path | None, fail_on: Any, traces_output: Path | None, verbose: bool, style: str, **fields: Any
-) -> int:
+def regression_check(file: Path | None, fail_on: Any, traces_output: Path | None, **fields: Any) -> int:
     """Find the production traces that a candidate manifest would break."""
-    from driftgate.render import agent_checks
     from driftgate.workspace import regression
     from driftgate.workspace.dataset_files import jsonl_chunks
     from driftgate.workspace.manifest_files import left_id, read_manifest_file
 
+    reporting = options.Reporting(fields, fail_on)
+    reporting.check_output([file, *_store_files()])
     if file and fields["candidate_manifest_id"]:
         raise DriftgateError("give --candidate or --candidate-manifest-id, not both")
     if file:
@@ -84,9 +75,7 @@ def regression_check(
     if traces_output:
         common.deliver(jsonl_chunks(common.call(regression.regression_traces, **fields)), traces_output, file)
     report = common.call(regression.regression_check, pr_context=_pull_request(), **fields)
-    if style == "github":
-        console.show_lines(agent_checks.regression_annotations(report, fail_on))
-    common.show(report, style == "json", lambda _: agent_checks.regression_lines(report, verbose, fail_on))
+    reporting.show(report)
     return int(report.fails(fail_on))
 
 
@@ -94,24 +83,23 @@ def regression_check(
 @common.agent
 @click.option("--recompute", is_flag=True, expose_value=False, help="Changes nothing: results are never stale.")
 @_checking
-def compat_check(traces_output: Path | None, verbose: bool, style: str, **fields: Any) -> int:
+def compat_check(traces_output: Path | None, **fields: Any) -> int:
     """Sort an agent's traces into keep, repair, replay and drop, under its latest manifest.
 
     It exits 0 whatever it finds, and 1 only if it could not look.
     """
-    from driftgate.render import agent_checks
     from driftgate.workspace import compatibility
     from driftgate.workspace.dataset_files import jsonl_chunks
 
+    reporting = options.Reporting(fields)
     try:
+        reporting.check_output(_store_files())
         if traces_output:
             common.deliver(jsonl_chunks(common.call(compatibility.compat_traces, **fields)), traces_output)
         report = common.call(compatibility.compat_check, **fields)
     except DriftgateError as error:
         return console.fail(str(error), 1)
-    if style == "github":
-        console.show_lines(agent_checks.compat_annotations(report))
-    common.show(report, style == "json", lambda _: agent_checks.compat_lines(report, verbose))
+    reporting.show(report)
     return 0
 
 
