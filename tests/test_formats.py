@@ -102,7 +102,7 @@ def test_every_format_is_red_exactly_when_the_exit_code_is():
         for strict in (False, True):
             rendering = Rendering(document, fail_on_warn=strict)
             is_red = bool(document.exit_code or (strict and document.status == "warn"))
-            for name in ("markdown", "junit", "github"):
+            for name in ("markdown", "junit", "github", "html"):
                 text = b"".join(rendering.chunks(name)).decode()
                 assert looks_red(name, text) == is_red, (document, name, strict)
                 assert is_red or "::error" not in text
@@ -148,7 +148,7 @@ def test_a_comment_fits_and_keeps_what_failed(count):
     assert f"s{count - 1}<" in text or count == 2000
 
 
-@pytest.mark.parametrize("name", ["markdown", "junit", "github", "json"])
+@pytest.mark.parametrize("name", ["markdown", "junit", "github", "html", "json"])
 def test_an_error_replaces_an_earlier_green_report(cli, write, folder, name):
     write("qa.json", recorded("yes"))
     assert cli("test", "qa.json", "-f", name, "-o", "report").code == 0

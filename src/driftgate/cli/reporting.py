@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from driftgate.cli import console
-from driftgate.errors import DriftgateError
 
 if TYPE_CHECKING:
     from driftgate.agents.reports import FailOn
@@ -100,9 +99,10 @@ class Reporting:
                 self.show(failure, to_read=False)
             elif output and output.is_file():
                 write_atomically(output, json_chunks(console.error_document(message, code)))
-        except DriftgateError as error:
-            if str(error) != message:
-                console.say(f"error: {error}")
+        # The exit code must stay that of the first failure.
+        except Exception:
+            if output and output.is_file():
+                output.unlink()
 
 
 def _named_files(output: Path) -> list[Path]:

@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from driftgate.files.json_stream import json_chunks
 
 if TYPE_CHECKING:
@@ -68,6 +70,14 @@ class Rendering:
     def _text(self, name: str) -> str:
         from driftgate.render import github, junit, markdown
 
+        if name == "html":
+            from driftgate.render.html import html_report
+
+            document = self.document
+            if self.fail_on_warn and document.status == "warn":
+                notices = [*document.notices, "Warnings fail under --fail-on-warn."]
+                document = msgspec.structs.replace(document, status="fail", exit_code=1, notices=notices)
+            return html_report(document, self.verbose, self.fail_on)
         if name == "github":
             return "".join(f"{line}\n" for line in github.annotations(self.outline, _in_repository))
         return {"markdown": markdown.markdown, "junit": junit.junit}[name](self.outline, self.verbose)
