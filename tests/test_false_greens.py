@@ -126,3 +126,9 @@ def test_a_long_list_in_any_order():
     items = [{"n": n} for n in range(5000)]
     case = {"input": "q", "expected": json.dumps(items), "output": json.dumps(items[::-1])}
     assert driftgate.test({"evaluators": [{"json_match": {"any_order": True}}], "cases": [case]}).passed
+
+
+def test_a_segment_column_is_found_in_any_letter_case(write):
+    write("log.csv", "DECISION,SELECTED,METADATA.CITY\npick,a,Oslo\npick,b,Rome\n")
+    report = driftgate.check({"decision": LABELS, "production": {"segments": ["city"]}}, "log.csv")
+    assert [segment.value for segment in report.segments] == ["Oslo", "Rome"]

@@ -7,6 +7,7 @@ from typing import Any
 
 from driftgate.contracts.decisions import Decision
 from driftgate.contracts.gates import Production
+from driftgate.contracts.settings import normal_key
 from driftgate.errors import DriftgateError, InvalidResponse
 from driftgate.files.json_text import parse
 from driftgate.production.records import Normaliser, Record, decode_record, record_from
@@ -42,6 +43,7 @@ class Population:
         self.n_invalid = 0
         self.faults: list[tuple[int, str]] = []
         self._keys = config.segments
+        self._spellings = {normal_key(name): name for name in (*decision.all_labels, *config.segments)}
         self._normalise = Normaliser(decision, tolerance, any_selection=config.any_selection)
         self._cells: defaultdict[tuple[SegmentValue, ...], Tally] = defaultdict(Tally)
         numbered = enumerate(rows, 1)
@@ -60,7 +62,7 @@ class Population:
                 try:
                     record = decode_record(row)
                 except (ValueError, TypeError, RecursionError):
-                    record = record_from(parse(row) if isinstance(row, bytes | str) else row)
+                    record = record_from(parse(row) if isinstance(row, bytes | str) else row, self._spellings)
                 normalise(record, position)
                 metadata = record.metadata or {}
                 cell: tuple[SegmentValue, ...] = ()

@@ -1,5 +1,6 @@
 """One decision that was made in production."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -38,8 +39,11 @@ class Record(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, gc=False)
 decode_record = msgspec.json.Decoder(Record, strict=False).decode
 
 
-def record_from(row: Any) -> Record:
-    """From a row as a person or a spreadsheet spelt it: any letter case, `yes` for true, `metadata.city` columns."""
+def record_from(row: Any, spellings: Mapping[str, str]) -> Record:
+    """From a row as a person or a spreadsheet spelt it: any letter case, `yes` for true, `metadata.city` columns.
+
+    `spellings` has the contract's labels and segment keys, by their normal form.
+    """
     if not isinstance(row, dict):
         raise ValueError(f"expected an object, found {preview(row)}")
     fields: dict[str, Any] = {}
@@ -50,7 +54,9 @@ def record_from(row: Any) -> Record:
         if name in fields and not (part and isinstance(fields[name], dict)):
             raise ValueError(f"'{name}' is given twice; remove one")
         if part:
-            value = fields.get(name, {}) | {part: value}
+            value = fields.get(name, {}) | {
+                part if part in spellings.values() else spellings.get(normal_key(part), part): value
+            }
         elif isinstance(value, str) and name in ("probabilities", "metadata"):
             value = parse(value)
         elif isinstance(value, str) and name in ("outcome_correct", "fallback", "action"):
