@@ -74,7 +74,7 @@ def _options(given: RunOptions) -> Options:
         raise DriftgateError(f"invalid option: {error}") from error
 
 
-def _wait_for(work: Coroutine[Any, Any, T]) -> T:
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -115,7 +115,7 @@ def test(
         record = driftgate.test("contracts/support.yaml", backend=my_app.answer)
         assert record.passed, driftgate.summary(record)
     """
-    return _wait_for(test_async(contract, backend=backend, dataset=dataset, **options))
+    return wait_for(test_async(contract, backend=backend, dataset=dataset, **options))
 
 
 # pytest would otherwise collect these two from any module that imports them by name.
@@ -127,7 +127,7 @@ def run(project: Location = ".", *, contract: str | None = None, **options: Unpa
     """Run the project that lies in or above a folder, or one contract of it."""
     selected = select_contracts(contract, Path(project))
     options.setdefault("ci", in_ci(selected))
-    return _wait_for(run_project(selected, _options(options), Logged()))
+    return wait_for(run_project(selected, _options(options), Logged()))
 
 
 def load_report(report: Location, *, contract: ContractSource | None = None) -> Any:
@@ -167,7 +167,7 @@ def compare(
     **options: Unpack[RunOptions],
 ) -> SideBySide:
     """Run several of a contract's backends, by default all, side by side."""
-    return _wait_for(comparing.compare(comparing.load_rivals(contract, backends, dataset), _options(options), Logged()))
+    return wait_for(comparing.compare(comparing.load_rivals(contract, backends, dataset), _options(options), Logged()))
 
 
 def check(contract: ContractSource, dataset: Location, *, baseline: Location | None = None) -> CheckReport:
@@ -179,4 +179,4 @@ def replay(
     report: Location, *, ids: Sequence[str] = (), contract: ContractSource | None = None, backend: BackendChoice = None
 ) -> Replay:
     """Send the property failures of a stored run again."""
-    return _wait_for(replaying.replay(reports.find_report(os.fspath(report)), list(ids), contract, backend, Logged()))
+    return wait_for(replaying.replay(reports.find_report(os.fspath(report)), list(ids), contract, backend, Logged()))

@@ -1,0 +1,47 @@
+"""Which gates `run` would apply to a contract, found without asking its backend."""
+
+from driftgate.contracts.cases import Case
+from driftgate.project.baselines import find_baseline
+from driftgate.project.job import Job
+from driftgate.runs.checks import Check
+from driftgate.runs.gating import gate
+from driftgate.runs.pairs import PropertyRun
+from driftgate.runs.record import BackendInfo, ContractInfo, DatasetInfo, RunRecord
+from driftgate.runs.regression_record import RegressionOutcome
+from driftgate.runs.results import CaseResult, DecisionResult, Standing, decision_verdict
+
+
+def planned_checks(job: Job, *, baseline: bool, properties: bool) -> list[Check]:
+    """The checks of a run with stand-ins for answers. Only their names and levels mean anything."""
+    terms, found = job.contract.terms, find_baseline(job.contract, job.project) if baseline else None
+    earlier = {case.case_id: case for case in found.baseline.cases} if found else {}
+    contract = ContractInfo.of(job.contract)
+    results = [_stand_in(case, contract, earlier.get(case.id)) for case in job.dataset.cases]
+    is_fuzzed = properties and terms.properties.enabled()
+    record = RunRecord(
+        contract=contract,
+        dataset=DatasetInfo(None, job.dataset.digest),
+        backend=BackendInfo(job.backend_name, job.backend.settings.provider, None, None, {}),
+        health=None,
+        evaluation=terms.evaluation,
+        requirements=terms.requirements,
+        warnings=terms.warnings,
+        policy=terms.policy,
+        regression=RegressionOutcome(settings=terms.regression),
+        results=results,
+        properties=PropertyRun(terms.fuzz.seed, terms.fuzz, terms.properties, [], [], []) if is_fuzzed else None,
+    )
+    return gate(record).checks
+
+
+def _stand_in(case: Case, contract: ContractInfo, before: Standing | None) -> CaseResult:
+    labels, decided = contract.labels, None
+    if labels:
+        odds = dict.fromkeys(labels, 1 / len(labels))
+        about = (case.id, contract.name, contract.type, labels)
+        decided = DecisionResult(*about, odds, labels[0], odds[labels[0]], "", "", None, None, 0.0, {})
+    given = (case.id, case.input, case.expected, case.metadata)
+    verdict = decision_verdict(decided, case.expected) if decided else "passed"
+    return CaseResult(
+        *given, critical=case.critical, before=before, verdict=verdict, output="", score=1.0, result=decided, error=None
+    )
