@@ -58,6 +58,15 @@ class Redactor:
                     text = text.replace(f"{secret[:length]}…", f"{REDACTED}…")
         return text
 
+    def found_in(self, text: str) -> list[str]:
+        """The credentials that stand in it, whole or shortened."""
+        starts = [secret for secret in self._secrets if secret[:_SHORTEST] in text]
+        return [
+            secret
+            for secret in starts
+            if any(f"{secret[:n]}…" in text for n in range(_SHORTEST, len(secret))) or secret in text
+        ]
+
     def suspects(self, value: Any) -> bool:
         """False if there is certainly nothing to hide."""
         data = encode(value) if self._starts else b""

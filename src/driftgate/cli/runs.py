@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from driftgate.cli import console, options
+from driftgate.cli import console, options, scaling
 from driftgate.cli.groups import evaluators
 
 _one_contract = options.together(
@@ -13,6 +13,7 @@ _one_contract = options.together(
     options.dataset,
     options.backend,
     options.asking,
+    scaling.ray,
     options.reporting,
     click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="Seed of the changes; default: fuzz.seed."),
     click.option("--property", "-p", "properties", multiple=True, help="Only this property; repeatable."),

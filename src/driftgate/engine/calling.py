@@ -8,9 +8,11 @@ from typing import Any, Generic, TypeVar
 
 from driftgate.backends.base import Backend
 from driftgate.contracts.endpoints import Retrying
+from driftgate.engine.asking import Attempt
+from driftgate.engine.executor import WorkerLost
 from driftgate.engine.throttle import Throttle
 from driftgate.engine.watcher import Watcher
-from driftgate.errors import BackendError, DriftgateError, RunStopped, describe
+from driftgate.errors import BackendError, RunStopped
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -31,10 +33,9 @@ _ADVICE = {
 
 
 class Caller(Generic[T]):
-    """Makes one backend's calls under its deadline, retries and throttle, and knows when more would be wasted."""
+    """Makes one backend's calls under its retries and throttle, and knows when more would be wasted."""
 
     def __init__(self, backend: Backend[Any], concurrency: int, watcher: Watcher) -> None:
-        self._backend = backend
         self._policy = backend.settings if isinstance(backend.settings, Retrying) else None
         self._throttle = Throttle(concurrency)
         self._watcher = watcher
@@ -44,9 +45,9 @@ class Caller(Generic[T]):
         self._stop_is_final = False
         self._said_until = 0.0
 
-    async def call(self, send: Callable[[T], Awaitable[R]], request: T) -> tuple[R | BackendError, float, int]:
+    async def call(self, send: Callable[[T], Awaitable[Attempt[R]]], request: T) -> tuple[R | BackendError, float, int]:
         """The answer or the last error, the milliseconds that the last attempt took, and the number of attempts."""
-        throttle, policy, attempt = self._throttle, self._policy, 0
+        throttle, attempt = self._throttle, 0
         while True:
             if self._stop:
                 await self.stop_if_hopeless()
@@ -56,16 +57,16 @@ class Caller(Generic[T]):
                     throttle.leave(answered=False)
                     continue
             attempt += 1
-            started = time.perf_counter()
             try:
-                answer = await (self._within_deadline(send, request, policy) if policy else send(request))
-            except Exception as raised:
-                error = _as_backend_error(raised)
-            else:
-                elapsed_ms = round((time.perf_counter() - started) * 1e6) / 1000
+                answer, elapsed_ms = await send(request)
+            except WorkerLost:
+                throttle.leave(answered=False)
+                raise
+            if not isinstance(answer, BackendError):
                 throttle.leave(answered=True)
                 self._any_answer, self._failures = True, 0
                 return answer, elapsed_ms, attempt
+            error = answer
             wait = self._wait_before_retry(error, attempt)
             if error.cause == "throttled":
                 throttle.slow_down(wait or 0)
@@ -75,17 +76,6 @@ class Caller(Generic[T]):
                 return error, 0.0, attempt
             self._announce(error, wait)
             await asyncio.sleep(wait)
-
-    async def _within_deadline(self, send: Callable[[T], Awaitable[R]], request: T, policy: Retrying) -> R:
-        deadline = asyncio.timeout(policy.timeout_s)
-        try:
-            async with deadline:
-                return await send(request)
-        except TimeoutError as error:
-            if not deadline.expired():
-                raise
-            message = f"no complete answer within {policy.timeout_s:g} s; {self._backend.timeout_advice}"
-            raise BackendError(message, kind="timeout", retry=self._backend.retries_timeouts) from error
 
     def _wait_before_retry(self, error: BackendError, attempts: int) -> float | None:
         policy = self._policy
@@ -123,11 +113,3 @@ class Caller(Generic[T]):
         if self._stop and (self._stop_is_final or self._failures >= _FAILURES_TO_STOP):
             raise RunStopped(f"stopped early: {self._stop}")
         self._stop = None
-
-
-def _as_backend_error(error: Exception) -> BackendError:
-    if isinstance(error, BackendError):
-        return error
-    if isinstance(error, DriftgateError):
-        raise error
-    return BackendError(describe(error), kind="exception")

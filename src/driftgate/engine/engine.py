@@ -5,8 +5,10 @@ from typing import Any, TypeVar
 
 from driftgate.backends.base import Backend
 from driftgate.contracts.answers import Answer, CallError, Reply, Request
+from driftgate.engine.asking import Asker
 from driftgate.engine.budget import Budget, no_price
 from driftgate.engine.calling import Caller
+from driftgate.engine.executor import WorkerLost
 from driftgate.engine.memory import Memory
 from driftgate.engine.pool import map_concurrently
 from driftgate.engine.watcher import Watcher
@@ -18,6 +20,8 @@ T = TypeVar("T")
 
 
 class Engine:
+    """`asker` is the backend as an executor hosts it. Without one, the backend is open in this process."""
+
     def __init__(
         self,
         backend: Backend[Any],
@@ -25,7 +29,9 @@ class Engine:
         concurrency: int,
         memory: Memory | None,
         watcher: Watcher,
+        asker: Asker | None = None,
     ) -> None:
+        self.asker = asker or Asker(backend)
         self.calls = Calls()
         self.budget: Budget | None = None
         self._backend = backend
@@ -36,7 +42,7 @@ class Engine:
         self._caller = Caller[Request](backend, concurrency, watcher)
 
     async def health(self) -> Health:
-        found, _, _ = await Caller[None](self._backend, 1, self._watcher).call(lambda _: self._backend.health(), None)
+        found, _, _ = await Caller[None](self._backend, 1, self._watcher).call(self.asker.health, None)
         return Health("unhealthy", str(found)) if isinstance(found, BackendError) else found
 
     async def ask_all(self, requests: Sequence[Request], task: str) -> list[Reply]:
@@ -65,16 +71,18 @@ class Engine:
         memory = self._memory
         if memory and not afresh and (reply := self.recall(request)):
             return reply
-        reserved = await self._reserve(request, self.budget) if self.budget else 0.0
-        try:
-            answer, latency_ms, attempts = await self._caller.call(self._backend.ask, request)
-        except BaseException:
-            if self.budget:
-                self.budget.settle(self, reserved, None, was_served=False)
-            raise
-        if self.budget:
-            was_served = isinstance(answer, Answer) or answer.kind in ("timeout", "invalid_response")
-            self.budget.settle(self, reserved, answer.usage, was_served=was_served)
+        while True:
+            try:
+                answer, latency_ms, attempts = await (
+                    self._call_within(self.budget, request)
+                    if self.budget
+                    else self._caller.call(self.asker.ask, request)
+                )
+                break
+            except WorkerLost as lost:
+                if lost.is_final:
+                    answer, latency_ms, attempts = lost, 0.0, 1
+                    break
         self.calls.asked += 1
         self.calls.retries += attempts - 1
         try:
@@ -90,15 +98,20 @@ class Engine:
             memory.keep(memory.key(request), reply)
         return reply
 
-    async def _reserve(self, request: Request, budget: Budget) -> float:
-        try:
-            worst = self._backend.worst_cost(request)
-        except BackendError:
-            # The request cannot even be made, and asking will say why.
-            worst = 0.0
-        if worst is None:
+    async def _call_within(self, budget: Budget, request: Request) -> tuple[Answer | BackendError, float, int]:
+        if (worst := await self.asker.worst_cost(request)) is None:
             raise no_price(self._backend.model)
-        return await budget.reserve(self, worst)
+        reserved = await budget.reserve(self, worst)
+        try:
+            answer, latency_ms, attempts = await self._caller.call(self.asker.ask, request)
+        except BaseException as error:
+            # A call whose worker died may have been paid for.
+            spent = {"cost_usd": reserved} if isinstance(error, WorkerLost) else None
+            budget.settle(self, reserved, spent, was_served=False)
+            raise
+        was_served = isinstance(answer, Answer) or answer.kind in ("timeout", "invalid_response")
+        budget.settle(self, reserved, answer.usage, was_served=was_served)
+        return answer, latency_ms, attempts
 
     def _usable(self, request: Request, kept: Reply | None) -> Reply | None:
         """A kept answer, unless the contract has become stricter since."""

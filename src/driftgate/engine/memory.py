@@ -43,6 +43,9 @@ class Memory:
         )
         return digest.hexdigest()[:32]
 
+    def look_for_secrets_again(self) -> None:
+        self._redactor = Redactor()
+
     def cached(self, key: str) -> Reply | None:
         return self._cache.get(key) if self._cache else None
 

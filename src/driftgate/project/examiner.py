@@ -5,19 +5,18 @@ from collections.abc import Sequence
 import msgspec
 
 from driftgate.backends.mock import recorded_answer
-from driftgate.contracts.answers import Conversation, Reply, Request, new_conversation_id
+from driftgate.contracts.answers import CallError, Conversation, Reply, Request, new_conversation_id
 from driftgate.contracts.cases import Case, Turn
 from driftgate.engine.engine import Engine
+from driftgate.engine.executor import WorkerLost
 from driftgate.engine.pool import map_concurrently
 from driftgate.files.json_text import as_text
+from driftgate.project.scorer import Exchanges
 from driftgate.project.session import Session
 from driftgate.redaction import Redactor
 from driftgate.runs import scoring
 from driftgate.runs.record import BackendInfo, ContractInfo
 from driftgate.runs.results import CaseResult
-
-# Each request that a case took, with its reply: one, or one for each turn of a conversation up to its first error.
-Exchanges = list[tuple[Request, Reply]]
 
 
 class Examiner:
@@ -27,7 +26,7 @@ class Examiner:
         job = session.job
         self.contract = ContractInfo.of(job.contract)
         backend = job.backend
-        details = Redactor().value(backend.details())
+        details = Redactor().value(session.facts.details)
         self.backend = BackendInfo(
             job.backend_name, backend.settings.provider, backend.model, backend.model_version, details
         )
@@ -49,7 +48,7 @@ class Examiner:
         return [scoring.score_decision(request, reply, self.contract, self.backend) for request, reply in answered]
 
     async def _answer_all(self, requests: Sequence[Request], task: str) -> list[CaseResult]:
-        limit, watcher = self.session.evaluation.max_concurrency, self.session.watcher
+        limit, watcher = self.session.scored_at_once, self.session.watcher
         exchanges = await self.engine.for_each(self._exchange, requests, task)
         answered = [(request.case, exchanged) for request, exchanged in zip(requests, exchanges, strict=True)]
         return await map_concurrently(self._score, answered, limit, watcher, "checking")
@@ -82,13 +81,12 @@ class Examiner:
         return exchanges
 
     async def _score(self, answered: tuple[Case, Exchanges]) -> CaseResult:
-        (case, exchanges), job = answered, self.session.job
-        scored = []
-        for index, (request, reply) in enumerate(exchanges):
-            checks = job.checklist.checks_for(request.case, case.turns[index].evaluators if case.turns else None)
-            is_recorded = self.backend.provider == "recorded" or (job.fills_gaps and case.output is not None)
-            scored.append(await scoring.score_text(request, reply, checks, timed=not is_recorded))
-        return scoring.merge_turns(case, scored) if case.turns else scored[0]
+        try:
+            return await self.session.scorer.score(answered)
+        except WorkerLost as lost:
+            case, ((request, _), *_) = answered
+            died = Reply(None, CallError("evaluator_error", str(lost)))
+            return await scoring.score_text(msgspec.structs.replace(request, case=case), died, [], timed=False)
 
 
 def _as_case(case: Case, turn: Turn) -> Case:

@@ -44,7 +44,7 @@ def request_for(case: Case, request_id: str, variant: Variant, labels: Sequence[
 
 
 def scene_of(examiner: Examiner, text_field: str | None) -> Scene:
-    return Scene(examiner.contract.labels, examiner.session.job.backend.spellings() or {}, text_field)
+    return Scene(examiner.contract.labels, examiner.session.facts.spellings or {}, text_field)
 
 
 class Fuzzer:
@@ -76,13 +76,14 @@ class Fuzzer:
 
     async def prepare(self, examiner: Examiner) -> None:
         self._examiner, session = examiner, examiner.session
-        if session.job.backend.spellings() is None and (names := sorted(ON_LABELS.intersection(self._properties))):
+        if session.facts.spellings is None and (names := sorted(ON_LABELS.intersection(self._properties))):
             advice = 'give the function a `labels` parameter, or put "{{labels}}" in the body'
             raise DriftgateError(f"{names[0]} would test nothing, since the backend is not shown the labels; {advice}")
         if self._paraphraser:
             self._paraphrasing = await session.open(
                 self._paraphraser, lambda _, texts: texts, cache=session.options.cache
             )
+            self._paraphraser_details = (await self._paraphrasing.asker.facts()).details
 
     async def run(self, cases: Sequence[Case], results: Sequence[CaseResult]) -> PropertyRun:
         config: dict[str, Any] = dict(self._properties)
@@ -144,7 +145,7 @@ class Fuzzer:
         self, transformation: Paraphrase, case: Case, reply: Reply
     ) -> tuple[list[tuple[Steps, Variant]], CallError | None, dict[str, Any]]:
         assert self._paraphraser
-        provenance = {"provider": self._paraphraser.settings.provider} | self._paraphraser.details()
+        provenance = {"provider": self._paraphraser.settings.provider} | self._paraphraser_details
         if reply.answer:
             return (
                 transformation.from_texts(case.input, reply.answer.output),

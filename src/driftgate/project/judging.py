@@ -61,6 +61,10 @@ class Checklist:
     def judge_uses(self) -> set[JudgeUse]:
         return {listed.settings.judge_use for listed in self._listed} - {"never"} if self.judge.settings else set()
 
+    @property
+    def runs_code(self) -> bool:
+        return any(listed.settings.runs_code for listed in self._listed)
+
     def _check_judge(self, block: Block | None, reader: Reader) -> None:
         settings = self.judge.settings
         if (block is None or settings) and not (settings and settings.is_chat):

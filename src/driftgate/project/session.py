@@ -12,8 +12,10 @@ from msgspec import Meta
 from driftgate.backends.base import Backend
 from driftgate.contracts.answers import AnswerCheck, Request
 from driftgate.contracts.contract import MAX_CONCURRENCY, MAX_REPEATS, EvaluationSettings
+from driftgate.engine.asking import Asker, Facts
 from driftgate.engine.budget import Budget
 from driftgate.engine.engine import Engine
+from driftgate.engine.executor import Executor, Placement, executor_for
 from driftgate.engine.journal import Journal
 from driftgate.engine.memory import Memory
 from driftgate.engine.watcher import Watcher
@@ -21,11 +23,12 @@ from driftgate.errors import DriftgateError
 from driftgate.files.json_text import encode
 from driftgate.project.config import load_dotenv
 from driftgate.project.job import Job
+from driftgate.project.scorer import Scorer
 from driftgate.project.state import State, new_run_id
 from driftgate.runs.record import Health
 
 
-class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Options(Placement, frozen=True, kw_only=True):
     """How to run, beyond what the contract says."""
 
     max_concurrency: Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)] | None = None
@@ -50,6 +53,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         return None if self.max_cost is None else Budget(self.max_cost)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.mode == "test" and (self.properties or self.seed is not None or self.minimize is not None):
             raise DriftgateError("--seed, --property and --minimize are for fuzzing; add --all, or use `fuzz`")
 
@@ -91,8 +95,13 @@ class Session:
                 self.notices.append(
                     f"{self.state.folder} cannot be written, so this run is not stored, cached or resumable."
                 )
-            job.checklist.load_code()
+            self._here = Executor(self._stack)
+            self._executor = await executor_for(
+                self.options, job.root, self.evaluation.max_concurrency, self.watcher, self._stack
+            )
+            await self._open_scorer()
             engine = await self.open(job.backend, self.answer_check, cache=self.options.cache)
+            self.facts: Facts = await engine.asker.facts()
             if uses := job.checklist.judge_uses:
                 # Regtrace's config always names a judge, and its tone does without one that has no key.
                 required = "chat" in uses or job.contract.origin is None
@@ -116,24 +125,34 @@ class Session:
 
     async def open(self, backend: Backend[Any], check: Callable[[Request, Any], Any], *, cache: bool) -> Engine:
         """An engine for the backend under test or for one that helps, until the session ends."""
-        await backend.open()
-        self._stack.push_async_callback(backend.close)
-        engine = Engine(backend, check, self.evaluation.max_concurrency, self._memory(backend, cache), self.watcher)
+        # Recorded outputs and listed paraphrases are here already. A mock stands in for what would be sent.
+        stays = backend.free and backend.settings.provider != "mock"
+        asker = await (self._here if stays else self._executor).host(Asker(backend))
+        memory = None if backend.free or not self.can_store else await self._memory(asker, cache)
+        engine = Engine(backend, check, self.evaluation.max_concurrency, memory, self.watcher, asker)
         engine.budget = None if backend.free else self._budget
         return engine
+
+    async def _open_scorer(self) -> None:
+        job, limit = self.job, self.evaluation.max_concurrency
+        # Checks that ask a judge stay with its engine, and so within one budget. The judge itself is on the workers.
+        executor = self._here if job.checklist.judge_uses or job.contract.terms.decision else self._executor
+        self.scorer = await executor.host(Scorer(job))
+        # The user's own checks may call a service.
+        self.scored_at_once = limit if job.checklist.runs_code else executor.window(limit)
 
     async def _open_judge(self, backend: Backend[Any], cache: bool) -> Engine:
         return await self.open(backend, lambda _, output: output, cache=cache)
 
-    def _memory(self, backend: Backend[Any], wants_cache: bool) -> Memory | None:
-        if backend.free or not self.can_store:
-            return None
-        identity, cache = backend.identity(), None
-        if wants_cache and backend.uncacheable:
-            self.notices.append(f"Nothing is cached: {backend.uncacheable}.")
+    async def _memory(self, asker: Asker, wants_cache: bool) -> Memory:
+        (identity, uncacheable), cache = await asker.identity(), None
+        if wants_cache and uncacheable:
+            self.notices.append(f"Nothing is cached: {uncacheable}.")
         elif wants_cache:
             from driftgate.engine.cache import Cache
 
             cache = Cache(self.state.cache)
             self._stack.callback(cache.close)
-        return Memory(identity, self.journal, cache, resume=self.options.resume)
+        memory = Memory(identity, self.journal, cache, resume=self.options.resume)
+        self._executor.on_new_secret.append(memory.look_for_secrets_again)
+        return memory

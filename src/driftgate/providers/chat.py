@@ -61,10 +61,14 @@ class Chat(Protocol):
     async def close(self) -> None: ...
 
 
+def chat_class(provider: str) -> Any:
+    module, name = _CLASSES[provider]
+    return getattr(importlib.import_module(f"driftgate.providers.{module}"), name)
+
+
 def open_chat(settings: ModelSettings) -> Chat:
     """Reads the credentials. Call it inside the event loop."""
-    module, name = _CLASSES[settings.provider]
-    chat: Chat = getattr(importlib.import_module(f"driftgate.providers.{module}"), name)(settings)
+    chat: Chat = chat_class(settings.provider)(settings)
     return chat
 
 
