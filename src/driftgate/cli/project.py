@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from driftgate.cli import console, options
+from driftgate.cli import console, options, scaling
 from driftgate.errors import DriftgateError
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 )
 @click.option("--quiet", is_flag=True, help="No progress or messages; only the report and errors.")
 @options.asking
+@scaling.ray
 @options.reporting
 @click.option("--backend", "-b", help="With INPUT: the backend that decides.")
 @click.option("--input-json", is_flag=True, help="With INPUT: read it as a JSON object.")

@@ -14,6 +14,7 @@ _one_contract = options.together(
     options.backend,
     options.asking,
     scaling.ray,
+    scaling.shard,
     options.reporting,
     click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="Seed of the changes; default: fuzz.seed."),
     click.option("--property", "-p", "properties", multiple=True, help="Only this property; repeatable."),

@@ -1,7 +1,7 @@
 """Where work is done: in this process, or on the workers of a Ray cluster. Callers cannot tell which."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from pathlib import Path
 from typing import Annotated, ClassVar, TypeVar
 
@@ -83,10 +83,19 @@ class Executor:
         return concurrency
 
 
+def one_connection(placement: Placement) -> AbstractContextManager[None]:
+    """Around several executors, so that Ray is started, and the project sent, only once."""
+    if placement.ray is None:
+        return nullcontext()
+    from driftgate.engine.cluster.connection import connection
+
+    return connection.held()
+
+
 async def executor_for(
-    placement: Placement, root: Path, concurrency: int, watcher: Watcher, stack: AsyncExitStack
+    placement: Placement, root: Path | None, concurrency: int, watcher: Watcher, stack: AsyncExitStack
 ) -> Executor:
-    """`root` is the folder with the project's code."""
+    """`root` is the folder with the project's code, if the work needs any."""
     if placement.ray is None:
         return Executor(stack)
     from importlib.util import find_spec

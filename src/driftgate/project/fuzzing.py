@@ -1,9 +1,7 @@
 """`fuzz`: ask changed requests, compare their answers with the originals', and shrink what fails."""
 
 import contextlib
-import itertools
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -29,6 +27,7 @@ from driftgate.runs.pairs import ORIGINAL_ERROR, Example, Pair, PropertyRun, Ski
 from driftgate.runs.property_gates import outcome_of
 from driftgate.runs.results import CaseResult
 from driftgate.runs.scoring import text_answer
+from driftgate.runs.shards import worth_shrinking
 
 _ORIGINAL_ERRORED = CallError(ORIGINAL_ERROR, "the original case errored, so there is nothing to compare with")
 _NO_PROVENANCE: dict[str, Any] = {}
@@ -161,10 +160,7 @@ class Fuzzer:
         self, failures: list[Pair], originals: dict[str, Any], transformation: Transformation[Any], comparer: Comparer
     ) -> None:
         fuzz, session = self._fuzz, self._examiner.session
-        # Shrinking text is dear, so its budget is spread over different cases first.
-        turns = defaultdict[str, Iterator[int]](itertools.count)
-        ranked = sorted(failures, key=lambda pair: next(turns[pair.case_id]))
-        to_shrink = {pair.id for pair in ranked[: fuzz.max_shrunk_pairs]}
+        to_shrink = worth_shrinking(failures, fuzz.max_shrunk_pairs)
 
         async def minimise(pair: Pair) -> None:
             case, before = originals[pair.case_id]

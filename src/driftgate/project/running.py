@@ -8,6 +8,7 @@ import msgspec
 from driftgate.contracts.contract import read_contract
 from driftgate.contracts.regtrace.golden_sets import GENERATOR
 from driftgate.contracts.settings import Reader
+from driftgate.engine.executor import one_connection
 from driftgate.engine.watcher import Watcher
 from driftgate.errors import DriftgateError, suggest
 from driftgate.files.atomic import check_output
@@ -67,16 +68,19 @@ async def run_each(
     jobs: Mapping[str, Job], options: Options, watcher: Watcher, *, with_baselines: bool = False
 ) -> tuple[list[RunRecord], list[ContractError]]:
     """One after another, on one budget. An error in one is kept under its key, and the others still run."""
+    if options.shard:
+        raise DriftgateError("shards are for `test` and `fuzz`, whose reports `merge` joins")
     runs, errors, sessions, budget = [], [], [], options.budget()
-    for key, job in jobs.items():
-        own = options if job.contract.terms.properties.enabled() else msgspec.structs.replace(options, mode="test")
-        sessions.append(session := Session(job, own, watcher, budget=budget))
-        try:
-            runs.append(await run_test(session, against=Against(job, own) if with_baselines else None))
-        except DriftgateError as error:
-            errors.append(ContractError(key, Redactor().text(str(error))))
-        if options.bail and (errors or not runs[-1].passed):
-            break
+    with one_connection(options):
+        for key, job in jobs.items():
+            own = options if job.contract.terms.properties.enabled() else msgspec.structs.replace(options, mode="test")
+            sessions.append(session := Session(job, own, watcher, budget=budget))
+            try:
+                runs.append(await run_test(session, against=Against(job, own) if with_baselines else None))
+            except DriftgateError as error:
+                errors.append(ContractError(key, Redactor().text(str(error))))
+            if options.bail and (errors or not runs[-1].passed):
+                break
     # Only now: resuming after a stop in a later job must not pay for the earlier ones again.
     for session in sessions if not errors else ():
         session.journal.discard()

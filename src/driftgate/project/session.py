@@ -21,11 +21,13 @@ from driftgate.engine.memory import Memory
 from driftgate.engine.watcher import Watcher
 from driftgate.errors import DriftgateError
 from driftgate.files.json_text import encode
+from driftgate.files.text import digest_of
 from driftgate.project.config import load_dotenv
 from driftgate.project.job import Job
 from driftgate.project.scorer import Scorer
 from driftgate.project.state import State, new_run_id
 from driftgate.runs.record import Health
+from driftgate.runs.shards import read_shard
 
 
 class Options(Placement, frozen=True, kw_only=True):
@@ -48,12 +50,19 @@ class Options(Placement, frozen=True, kw_only=True):
     baseline: bool = True
     baseline_ref: str | None = None
     ci: bool = False
+    shard: str | None = None
+
+    @property
+    def part(self) -> tuple[int, int] | None:
+        """The shard's number, and how many there are."""
+        return None if self.shard is None else read_shard(self.shard)
 
     def budget(self) -> Budget | None:
         return None if self.max_cost is None else Budget(self.max_cost)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _ = self.part
         if self.mode == "test" and (self.properties or self.seed is not None or self.minimize is not None):
             raise DriftgateError("--seed, --property and --minimize are for fuzzing; add --all, or use `fuzz`")
 
@@ -78,9 +87,10 @@ class Session:
         self.can_store = False
         self.health: Health | None = None
         self.notices = list(job.notices)
+        self._askers: list[Asker] = []
         paths = [str(path.resolve()) for path in job.files]
         slot = hashlib.sha256(
-            encode([paths, job.contract.name, job.backend_name, sorted(options.tags), options.mode])
+            encode([paths, job.contract.name, job.backend_name, sorted(options.tags), options.mode, options.part])
         ).hexdigest()
         self.journal = Journal(self.state.runs.absolute(), slot[:12], self.run_id)
 
@@ -128,10 +138,15 @@ class Session:
         # Recorded outputs and listed paraphrases are here already. A mock stands in for what would be sent.
         stays = backend.free and backend.settings.provider != "mock"
         asker = await (self._here if stays else self._executor).host(Asker(backend))
+        self._askers.append(asker)
         memory = None if backend.free or not self.can_store else await self._memory(asker, cache)
         engine = Engine(backend, check, self.evaluation.max_concurrency, memory, self.watcher, asker)
         engine.budget = None if backend.free else self._budget
         return engine
+
+    async def backends_hash(self) -> str:
+        """Of all that the answers of the open backends depend on."""
+        return digest_of(encode([(await asker.identity())[0] for asker in self._askers]))
 
     async def _open_scorer(self) -> None:
         job, limit = self.job, self.evaluation.max_concurrency

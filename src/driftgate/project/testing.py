@@ -19,9 +19,11 @@ from driftgate.runs.record import (
     DatasetInfo,
     Provenance,
     RunRecord,
+    Shard,
     stamp,
 )
 from driftgate.runs.results import CaseResult
+from driftgate.runs.shards import ids_hash, part_of
 
 if TYPE_CHECKING:
     from driftgate.project.against import Against
@@ -35,7 +37,8 @@ async def run_test(session: Session, *, keep: bool = True, against: "Against | N
     # `run` has looked for the tags among all of its contracts.
     if not against:
         require_tags(options.tags, [job])
-    cases = job.cases_tagged(options.tags)
+    all_cases, is_partial = job.cases_tagged(options.tags), job.has_other_cases or bool(options.tags)
+    cases = part_of(all_cases, *options.part) if options.part else all_cases
     fuzzer = None
     if options.mode != "test":
         from driftgate.project.fuzzing import Fuzzer
@@ -50,10 +53,16 @@ async def run_test(session: Session, *, keep: bool = True, against: "Against | N
             [Request(case, labels, n) for case in cases for n in repeats], job.contract.name
         )
         results = scoring.merge_repeats(results, evaluation.repeats)
-        _require_an_answer(results)
+        # For a shard, `merge` asks this of all cases.
+        if not options.part:
+            require_an_answer(results)
         if against:
             await against.retest(examiner, cases, results)
         properties = await fuzzer.run(cases, results) if fuzzer else None
+        shard = None
+        if options.part:
+            ids, backends = ids_hash(case.id for case in all_cases), await session.backends_hash()
+            shard = Shard(*options.part, len(all_cases), ids, backends, is_partial, session.notices)
     scoring.redact(results, redactor := Redactor())
     scoring.redact_examples(properties.pairs if properties else [], redactor)
     commit, branch = git_position(job.contract.folder)
@@ -71,12 +80,13 @@ async def run_test(session: Session, *, keep: bool = True, against: "Against | N
                 started_at,
                 duration_ms,
                 engine.calls,
-                job.has_other_cases or bool(options.tags),
+                is_partial or shard is not None,
                 list(options.tags),
                 commit,
                 branch,
                 options.trigger,
                 judges,
+                shard,
             ),
             evaluation=evaluation,
             requirements=terms.requirements,
@@ -106,7 +116,7 @@ def require_tags(wanted: tuple[str, ...], jobs: list[Job]) -> None:
             raise DriftgateError(f"nothing was measured: no case is tagged {tag!r}; {advice}")
 
 
-def _require_an_answer(results: list[CaseResult]) -> None:
+def require_an_answer(results: list[CaseResult]) -> None:
     if all(trial.error for case in results for trial in case.trials):
         ((commonest, count),) = Counter(str(case.error) for case in results).most_common(1)
         share = "" if count == len(results) else f" ({count} of {len(results)})"

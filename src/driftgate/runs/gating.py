@@ -30,10 +30,16 @@ def gate(record: RunRecord, measured: Measurement | None = None) -> RunRecord:
         notices=[],
         failures=[_failure(case) for case in results if case.verdict in ("failed", "errored")],
     )
+    requirements, warnings = record.requirements, record.warnings
+    if shard := record.provenance.shard:
+        from driftgate.runs.shards import share_of, unmerged
+
+        requirements, warnings = (share_of(gates, len(results) / shard.all_cases) for gates in (requirements, warnings))
+        gated.checks.append(unmerged(shard))
     if record.mode != "fuzz":
-        gated.checks += _checks(gated, measured, record.requirements, "requirement")
+        gated.checks += _checks(gated, measured, requirements, "requirement")
         gated.checks += measured.check(_implicit_limits(record), "requirement", implicit=True)
-        gated.checks += _checks(gated, measured, record.warnings, "warning")
+        gated.checks += _checks(gated, measured, warnings, "warning")
         gated.notices += _notices(gated)
     if record.regression:
         from driftgate.runs.regression import Verdict

@@ -1,7 +1,7 @@
 """The run record: DecGuard's report, widened to text answers, with a run id, provenance and intervals."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -19,6 +19,7 @@ from driftgate.stats.intervals import Estimate
 from driftgate.version import __version__
 
 FORMAT_VERSION = 1
+MAX_SHARDS = 10_000
 # The DecGuard release whose documents ours extend.
 DECGUARD_VERSION = "0.1.1"
 
@@ -85,11 +86,26 @@ class Calls(msgspec.Struct):
     cached: int = 0
 
 
+class Shard(msgspec.Struct):
+    """The part of a run that a record holds, and what `merge` needs to know of the whole."""
+
+    index: Annotated[int, msgspec.Meta(ge=1)]
+    count: Annotated[int, msgspec.Meta(ge=1, le=MAX_SHARDS)]
+    all_cases: Annotated[int, msgspec.Meta(ge=1)]
+    # Of their ids, in order.
+    all_cases_hash: str
+    # Of all that the answers of the backend, the judge and the paraphraser depend on.
+    backends_hash: str
+    whole_is_partial: bool
+    # Those that do not follow from the answers.
+    notices: list[str]
+
+
 class Provenance(msgspec.Struct):
     started_at: str | None = None
     duration_ms: float = 0.0
     calls: Calls = msgspec.field(default_factory=Calls)
-    # It did not cover exactly the contract's own cases: some by tag, or those of another file.
+    # It did not cover exactly the contract's own cases: some by tag or shard, or those of another file.
     partial: bool = False
     tags: list[str] = []
     commit: str | None = None
@@ -97,6 +113,7 @@ class Provenance(msgspec.Struct):
     trigger: Literal["cli", "ci", "watch"] = "cli"
     # By the name of each judge that was set up.
     judges: dict[str, Calls] = {}
+    shard: Shard | None = None
 
 
 class Failure(msgspec.Struct, gc=False):

@@ -17,7 +17,7 @@ from driftgate.errors import DriftgateError
 from driftgate.files.atomic import write_atomically
 from driftgate.files.json_stream import json_chunks
 from driftgate.production.report import CheckReport
-from driftgate.project import comparing, replaying, reports
+from driftgate.project import comparing, merging, replaying, reports
 from driftgate.project.checking import check_records
 from driftgate.project.job import BackendChoice, load_job
 from driftgate.project.provenance import in_ci
@@ -47,6 +47,11 @@ class RunOptions(TypedDict, total=False):
     cache: bool
     healthcheck: bool
     max_cost: float
+    ray: str
+    workers: int
+    num_cpus: float
+    num_gpus: float
+    worker_env: Sequence[str]
 
 
 class ProjectOptions(RunOptions, total=False):
@@ -60,6 +65,7 @@ class FuzzOptions(RunOptions, total=False):
     seed: int
     properties: Sequence[str]
     minimize: bool
+    shard: str
 
 
 class Logged(Watcher):
@@ -130,6 +136,15 @@ def run(project: Location = ".", *, contract: str | None = None, **options: Unpa
     return wait_for(run_project(selected, _options(options), Logged()))
 
 
+def merge(shards: Sequence[RunRecord | Location]) -> RunRecord:
+    """Join the shards of one run, given as records, files or run ids, and apply the gates to all cases."""
+    return merging.merge([_record_or_file(shard) for shard in shards])
+
+
+def _record_or_file(run: RunRecord | Location) -> RunRecord | Path:
+    return run if isinstance(run, RunRecord) else reports.find_report(os.fspath(run))
+
+
 def load_report(report: Location, *, contract: ContractSource | None = None) -> Any:
     """A stored document of any kind, by file or run id, verified. With `contract`, its gates are applied again."""
     return reports.load_report(reports.find_report(os.fspath(report)), contract)
@@ -153,10 +168,7 @@ def diff(
     segment_by: Sequence[str] = (),
 ) -> Diff:
     """Compare two runs, given as records, files or run ids, under the contract's `regression` gates."""
-    old, new = (
-        run if isinstance(run, RunRecord) else reports.find_report(os.fspath(run)) for run in (baseline, candidate)
-    )
-    return reports.diff_reports(old, new, contract, segment_by)
+    return reports.diff_reports(_record_or_file(baseline), _record_or_file(candidate), contract, segment_by)
 
 
 def compare(

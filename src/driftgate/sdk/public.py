@@ -11,7 +11,19 @@ from driftgate.runs.project_record import ProjectRun
 from driftgate.runs.record import RunRecord
 from driftgate.runs.replay_record import Replay
 from driftgate.runs.results import CaseResult
-from driftgate.sdk.api import check, compare, diff, load_report, replay, run, save_report, summary, test, test_async
+from driftgate.sdk.api import (
+    check,
+    compare,
+    diff,
+    load_report,
+    merge,
+    replay,
+    run,
+    save_report,
+    summary,
+    test,
+    test_async,
+)
 from driftgate.sdk.decider import Decider
 
 __all__ = [
@@ -35,6 +47,7 @@ __all__ = [
     "compare",
     "diff",
     "load_report",
+    "merge",
     "replay",
     "run",
     "save_report",

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from functools import cache
 from typing import Annotated, Any
 
 import msgspec
@@ -11,13 +12,15 @@ from sqlalchemy import Connection, select
 from driftgate.agents.calls import tool_calls
 from driftgate.agents.manifests import Manifest
 from driftgate.agents.schemas import validator_for
-from driftgate.agents.scores import Score
+from driftgate.agents.scores import EVALUATOR, Score
 from driftgate.agents.traces import Trace, read_trace
 from driftgate.backends.base import Backend
 from driftgate.contracts.cases import Case
+from driftgate.engine.asking import Asker
 from driftgate.engine.bench import Bench
 from driftgate.engine.budget import Budget
 from driftgate.engine.engine import Engine
+from driftgate.engine.executor import Executor, Placement, Service, WorkerLost, executor_for
 from driftgate.engine.pool import map_concurrently
 from driftgate.engine.watcher import Watcher
 from driftgate.errors import DriftgateError
@@ -32,10 +35,11 @@ from driftgate.store.tables import bodies, shapes, traces
 from driftgate.store.traces import put_scores, scores_of
 from driftgate.workspace.base import Workspace, operation
 from driftgate.workspace.evaluators import OF_THE_TRACE, StoredEvaluator, evaluators_of, registry_settings
+from driftgate.workspace.spending import budget_for
 from driftgate.workspace.traces import TraceFilter
 
-SOURCE = "evaluator"
 _BATCH = 200
+_LARGEST_BATCH = 5000
 
 
 class RunEvaluators(TraceFilter, kw_only=True):
@@ -61,23 +65,37 @@ class EvaluatorsRun(msgspec.Struct):
     evaluators: dict[str, EvaluatorTally] = {}
 
 
-class _Job(msgspec.Struct):
+class Job(msgspec.Struct):
     seq: int
     trace: Trace
     source: Manifest | None
     evaluators: list[StoredEvaluator]
+    # Besides what the trace itself retrieved.
+    context: list[Any] = []
+
+    @property
+    def is_judged(self) -> bool:
+        return any(evaluator.eval_type == "llm_judge" for evaluator in self.evaluators)
 
 
-class _Checks:
-    def __init__(self, workspace: Workspace, request: RunEvaluators, budget: Budget | None) -> None:
+class Checks:
+    """Scores traces. With an `executor`, rules and the judge run where that puts them."""
+
+    def __init__(
+        self, workspace: Workspace, request: RunEvaluators, budget: Budget | None, executor: Executor | None = None
+    ) -> None:
         self.judge = Bench(workspace.judge)
         self.closing = AsyncExitStack()
+        self._executor = executor or Executor(self.closing)
         self._concurrency, self._budget = request.max_concurrency, budget
-        self._bound: dict[str, Check] = {}
-        self._validators: dict[str, dict[str, Any]] = {}
+        # Checks that ask the judge stay with its engine, and so within one budget.
+        self._judged = _Grader(self.judge)
+        self._rules: _Grader | None = None
 
-    async def prepare(self, jobs: list[_Job]) -> None:
-        """Open the judge, if one of these is the first to need it."""
+    async def prepare(self, jobs: list[Job]) -> None:
+        """Open the rules and the judge, if one of these is the first to need them."""
+        if self._rules is None and not all(job.is_judged for job in jobs):
+            self._rules = await self._executor.host(_Grader(Bench(None)))
         judged = next((each for job in jobs for each in job.evaluators if each.eval_type == "llm_judge"), None)
         if judged is None or self.judge.engines:
             return
@@ -90,13 +108,25 @@ class _Checks:
 
     async def _open(self, backend: Backend[Any], cache: bool) -> Engine:
         # Nothing is cached, as each score is stored with its trace.
-        await backend.open()
-        self.closing.push_async_callback(backend.close)
-        engine = Engine(backend, lambda _, output: output, self._concurrency, None, Watcher())
+        asker = await self._executor.host(Asker(backend))
+        engine = Engine(backend, lambda _, output: output, self._concurrency, None, Watcher(), asker)
         engine.budget = self._budget
         return engine
 
-    def _check(self, evaluator: StoredEvaluator, job: _Job, subject: Subject) -> Any:
+    async def scores(self, job: Job) -> list[Score]:
+        try:
+            return await (self._rules if self._rules and not job.is_judged else self._judged).scores(job)
+        except WorkerLost as lost:
+            return [Score(EVALUATOR, evaluator.name, None, None, str(lost)) for evaluator in job.evaluators]
+
+
+class _Grader(Service):
+    def __init__(self, judge: Bench) -> None:
+        self.judge = judge
+        self._bound: dict[str, Check] = {}
+        self._validators: dict[str, dict[str, Any]] = {}
+
+    def _check(self, evaluator: StoredEvaluator, job: Job, subject: Subject) -> Any:
         if evaluator.template_id == "skill_output_check":
             return Grade(bool(job.trace.answer.strip()) or not job.trace.skills, "")
         if evaluator.template_id == "tool_args_valid":
@@ -118,7 +148,7 @@ class _Checks:
         rubric = evaluator.prompt_template.replace("{input}", '"input"').replace("{output}", '"output"')
         return Rubric(rubric=rubric, threshold=evaluator.threshold).judged_by(self.judge)
 
-    async def scores(self, job: _Job) -> list[Score]:
+    async def scores(self, job: Job) -> list[Score]:
         found = []
         for evaluator in job.evaluators:
 
@@ -129,7 +159,7 @@ class _Checks:
 
             (result,) = await evaluate([(evaluator.name, check)], _subject(job))
             passed = None if result.score is None else result.score >= evaluator.threshold
-            found.append(Score(SOURCE, evaluator.name, result.score, passed, result.reason))
+            found.append(Score(EVALUATOR, evaluator.name, result.score, passed, result.reason))
         return found
 
 
@@ -137,44 +167,55 @@ def validators_of(manifest: Manifest) -> dict[str, Any]:
     return {name: validator_for(tool.schema) for name, tool in manifest.tools.items()}
 
 
-def _subject(job: _Job) -> Subject:
+def _subject(job: Job) -> Subject:
     trace, tools = job.trace, job.source.tools if job.source else {}
     calls = tool_calls(trace)
     retrieved = [span.output_preview for span in trace.spans or () if span.span_type == "retrieval"]
-    context = [item for item in (*retrieved, *(call.result for call in calls)) if item is not None]
+    context = [item for item in (*retrieved, *(call.result for call in calls), *job.context) if item is not None]
     made = [{"name": call.name, "args": call.arguments(tools.get(call.name))} for call in calls]
     return Subject(Case(str(trace.id), trace.input), trace.answer, context or None, made)
 
 
-def _jobs(connection: Connection, seqs: Sequence[int], request: RunEvaluators) -> list[_Job]:
+def _jobs(connection: Connection, seqs: Sequence[int], request: RunEvaluators) -> list[Job]:
     query = select(traces.c.seq, traces.c.agent_name, shapes.c.source_id, bodies.c.body).where(traces.c.seq.in_(seqs))
     query = query.join(shapes, shapes.c.id == traces.c.shape_id).join(bodies, bodies.c.seq == traces.c.seq)
     rows, unpacker = connection.execute(query.order_by(traces.c.seq.desc())).all(), Unpacker(connection)
     catalogs = {name: Catalog(connection, name) for name in {row.agent_name for row in rows}}
-    chosen = {name: _chosen(connection, name, request) for name in catalogs}
-    given, jobs = scores_of(connection, seqs), []
+    chosen = {name: chosen_evaluators(connection, name, request) for name in catalogs}
+    given, jobs, detached = scores_of(connection, seqs), [], cache(_detached)
     for row in rows:
-        done = {score.name for score in given.get(row.seq, ()) if score.source == SOURCE and score.score is not None}
+        done = {score.name for score in given.get(row.seq, ()) if score.source == EVALUATOR and score.score is not None}
         if wanted := [each for each in chosen[row.agent_name] if request.rescore or each.name not in done]:
             catalog = catalogs[row.agent_name]
             source_id = row.source_id or (catalog.active and catalog.active.id)
             source = catalog.get(source_id) if source_id else catalog.merged()
-            # Its schemas may have to be looked up, which needs the connection.
-            _ = source and source.tools
-            jobs.append(_Job(row.seq, read_trace(unpacker.document(row.body)), source, wanted))
+            trace = read_trace(unpacker.document(row.body))
+            jobs.append(Job(row.seq, trace, source and detached(source), wanted))
     return jobs
 
 
-def _chosen(connection: Connection, agent_name: str, request: RunEvaluators) -> list[StoredEvaluator]:
+def _detached(manifest: Manifest) -> Manifest:
+    """With its tools' schemas looked up, so that it needs no connection and can be sent to a worker."""
+    copy = Manifest(manifest.snapshot)
+    copy.tools = manifest.tools
+    return copy
+
+
+def chosen_evaluators(connection: Connection, agent_name: str, request: RunEvaluators) -> list[StoredEvaluator]:
     """An agent's evaluator stands in for the workspace's of the same name."""
     by_name = {each.name: each for each in evaluators_of(connection, agent_name) if each.enabled}
     return [each for name, each in by_name.items() if not request.names or name in request.names]
 
 
 async def score_traces(
-    workspace: Workspace, seqs: Sequence[int], request: RunEvaluators, budget: Budget | None = None
+    workspace: Workspace,
+    seqs: Sequence[int],
+    request: RunEvaluators,
+    budget: Budget | None = None,
+    executor: Executor | None = None,
 ) -> EvaluatorsRun:
-    run, checks = EvaluatorsRun(), _Checks(workspace, request, budget)
+    run, checks = EvaluatorsRun(), Checks(workspace, request, budget, executor)
+    window = executor.window(request.max_concurrency) if executor else request.max_concurrency
     unsaved: list[tuple[int, list[Score]]] = []
 
     def save() -> None:
@@ -184,11 +225,11 @@ async def score_traces(
                     put_scores(connection, seq, scores)
             unsaved.clear()
 
-    async def score(job: _Job) -> None:
+    async def score(job: Job) -> None:
         scores = await checks.scores(job)
         unsaved.append((job.seq, scores))
         # A judge's answer was paid for, so it is kept at once.
-        if any(evaluator.eval_type == "llm_judge" for evaluator in job.evaluators):
+        if job.is_judged:
             save()
         run.traces_scored += 1
         for each in scores:
@@ -199,11 +240,12 @@ async def score_traces(
             tally.first_error = tally.first_error or (each.reason if each.passed is None else None)
 
     async with checks.closing:
-        for batch in in_batches(seqs, _BATCH):
+        for batch in in_batches(seqs, min(max(_BATCH, 4 * window), _LARGEST_BATCH)):
             with workspace.database.read() as connection:
                 jobs = _jobs(connection, batch, request)[: request.limit and request.limit - run.traces_scored]
             await checks.prepare(jobs)
-            await map_concurrently(score, jobs, request.max_concurrency, Watcher(), "Scoring")
+            limit = request.max_concurrency if any(job.is_judged for job in jobs) else window
+            await map_concurrently(score, jobs, limit, Watcher(), "Scoring")
             save()
             if run.traces_scored == request.limit:
                 break
@@ -212,6 +254,11 @@ async def score_traces(
 
 @operation("POST", "/evaluators/run")
 def run_evaluators(workspace: Workspace, request: RunEvaluators) -> EvaluatorsRun:
+    return run_placed(workspace, request, Placement(), Watcher())
+
+
+def run_placed(workspace: Workspace, request: RunEvaluators, placement: Placement, watcher: Watcher) -> EvaluatorsRun:
+    """Not an operation: no request may choose an address for a server to connect to."""
     wanted = request.conditions() + ([traces.c.id.in_(request.trace_ids)] if request.trace_ids is not None else [])
     with workspace.database.read() as connection:
         agents = connection.scalars(select(traces.c.agent_name).where(*wanted).distinct()).all()
@@ -223,6 +270,10 @@ def run_evaluators(workspace: Workspace, request: RunEvaluators) -> EvaluatorsRu
         raise DriftgateError(f"these traces have no evaluator named '{unknown[0]}'")
     if not known:
         raise DriftgateError("these traces have no evaluator; `driftgate evaluators add` adds one")
-    return asyncio.run(
-        score_traces(workspace, seqs, request, None if request.max_cost is None else Budget(request.max_cost))
-    )
+
+    async def score() -> EvaluatorsRun:
+        async with AsyncExitStack() as stack:
+            executor = await executor_for(placement, None, request.max_concurrency, watcher, stack)
+            return await score_traces(workspace, seqs, request, budget_for(workspace, request.max_cost), executor)
+
+    return asyncio.run(score())

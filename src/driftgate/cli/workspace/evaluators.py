@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from driftgate.cli import options
+from driftgate.cli import options, scaling
 from driftgate.cli.workspace import common
 from driftgate.errors import DriftgateError
 
@@ -114,13 +114,22 @@ def templates(as_json: bool) -> None:
 @click.option("--rescore", is_flag=True, help="Also traces that have the score already.")
 @click.option("--max-concurrency", type=click.IntRange(1, 256), help="Judge calls at once.")
 @options.max_cost
+@scaling.ray
 @common.shown
 def run(as_json: bool, **fields: Any) -> int:
     """Score stored traces. Low scores do not change the exit code; it is 2 if a trace could not be judged."""
+    from driftgate.cli.progress import Messages
     from driftgate.render.workspace import evaluators_run
-    from driftgate.workspace.evaluating import run_evaluators
+    from driftgate.workspace.base import Workspace, checked_request
+    from driftgate.workspace.evaluating import run_evaluators, run_placed
 
-    done = common.call(run_evaluators, **fields)
+    if not (placement := scaling.placement(fields)).ray:
+        done = common.call(run_evaluators, **fields)
+    elif isinstance(workspace := common.client(), Workspace):
+        request = checked_request(run_evaluators, {k: v for k, v in fields.items() if v not in (None, ())})
+        done = run_placed(workspace, request, placement, Messages())
+    else:
+        raise DriftgateError("a server scores traces by itself; for --ray, name its database in DRIFTGATE_STORE")
     common.show(done, as_json, evaluators_run)
     return 2 if any(tally.errored for tally in done.evaluators.values()) else 0
 

@@ -65,7 +65,7 @@ class _Connection:
         # The variables that were set when it was made.
         self.inherited: set[str] = set()
         self._holders = 0
-        self._made_for: tuple[str, Path] | None = None
+        self._made_for: tuple[str, Path | None] | None = None
         self._closing = ExitStack()
 
     @contextmanager
@@ -79,7 +79,7 @@ class _Connection:
                 self._made_for = None
                 self._closing.close()
 
-    def make(self, address: str, root: Path) -> None:
+    def make(self, address: str, root: Path | None) -> None:
         if self._made_for == (address, root):
             return
         if "ray" in sys.modules and sys.modules["ray"].is_initialized():
@@ -92,6 +92,8 @@ class _Connection:
             if address == LOCAL:
                 # Whoever can call Ray can run code as this user, and other users can reach loopback too.
                 stack.enter_context(_environment(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32)))
+                # Ray would run the work that the user is waiting for at a low priority.
+                stack.enter_context(_environment(RAY_worker_niceness="0"))
                 # Under `uv run`, Ray would have each worker resolve and install the environment again.
                 stack.enter_context(_environment(RAY_ENABLE_UV_RUN_RUNTIME_ENV="0"))
             if address == LOCAL or host in ("127.0.0.1", "localhost"):
@@ -117,7 +119,7 @@ def _reach(address: str) -> str:
     return parts.hostname
 
 
-def _connect(address: str, root: Path, stack: ExitStack) -> None:
+def _connect(address: str, root: Path | None, stack: ExitStack) -> None:
     import ray
     from ray._private.authentication_test_utils import reset_auth_token_state
 
@@ -127,11 +129,10 @@ def _connect(address: str, root: Path, stack: ExitStack) -> None:
         stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
     left = stack.enter_context(ExitStack())
     stack.callback(ray.shutdown, wait_for_processes=True)
-    excludes = LEFT_BEHIND + [f"/{marker.parent.name}" for marker in root.glob("*/pyvenv.cfg")]
     try:
         context: Any = ray.init(
             address,
-            runtime_env={"working_dir": str(root), "excludes": excludes},
+            runtime_env=root and _with_project(root),
             logging_level=logging.CRITICAL,
             log_to_driver=False,
             **(LOCAL_NODE if address == LOCAL else {}),
@@ -144,6 +145,11 @@ def _connect(address: str, root: Path, stack: ExitStack) -> None:
     if address == LOCAL:
         # It holds a copy of the project.
         left.callback(shutil.rmtree, context["session_dir"], ignore_errors=True)
+
+
+def _with_project(root: Path) -> dict[str, Any]:
+    environments = [f"/{marker.parent.name}" for marker in root.glob("*/pyvenv.cfg")]
+    return {"working_dir": str(root), "excludes": LEFT_BEHIND + environments}
 
 
 def last_line(error: Exception) -> str:

@@ -37,11 +37,11 @@ class _Proxy:
 
 class RayExecutor(Executor):
     def __init__(
-        self, placement: Placement, root: Path, concurrency: int, watcher: Watcher, stack: AsyncExitStack
+        self, placement: Placement, root: Path | None, concurrency: int, watcher: Watcher, stack: AsyncExitStack
     ) -> None:
         super().__init__(stack)
         assert placement.ray
-        self._placement, self._root, self._watcher = placement, root.resolve(), watcher
+        self._placement, self._root, self._watcher = placement, root and root.resolve(), watcher
         self._needs = {"CPU": placement.num_cpus or 1, "GPU": placement.num_gpus or 0}
         for name in placement.worker_env:
             if name not in os.environ:
@@ -145,7 +145,7 @@ class RayExecutor(Executor):
 
     def _relative(self, path: Path) -> Path:
         path = path.resolve()
-        return path.relative_to(self._root) if path.is_relative_to(self._root) else path
+        return path.relative_to(self._root) if self._root and path.is_relative_to(self._root) else path
 
     def _read(self, delivery: Delivery) -> list[Result]:
         for secret in set(delivery.secrets) - self._secrets:
