@@ -12,6 +12,7 @@ import msgspec
 import driftgate
 from driftgate.project.state import State
 from driftgate.runs.agreement import agreement
+from driftgate.server.dashboard.visits import href
 from driftgate.workspace.base import open_workspace
 from driftgate.workspace.operations import OPERATIONS
 
@@ -221,3 +222,25 @@ class Shop:
             self.call("submit_replay", task_id=task.id, status="completed", trace=replayed)
         self.dataset = self.call("create_dataset", name=f"tuning{self.extra[:90]}", training_target_agent=self.agent)
         self.call("build_dataset", dataset_id=self.dataset.id)
+
+    def addresses(self):
+        """Of every page of the dashboard."""
+        broken, tabs = self.check.traces[0].trace_id, ("checks", "manifests", "compatibility", "repairs", "replays")
+        return {
+            "runs": "/",
+            "contract": href("", contract="answers"),
+            "run": href("runs", self.runs[-1].run_id),
+            "decision": href("runs", self.documents["decision"].run_id),
+            "compare": href("compare", old=self.runs[-2].run_id, new=self.runs[-1].run_id),
+            "traces": "/traces",
+            "trace": href("traces", self.trace_ids[2]),
+            "finding": href("traces", broken, check=self.check.id),
+            "agents": "/agents",
+            **{tab: href("agents", self.agent, tab=tab) for tab in tabs},
+            "check": href("checks", self.check.id),
+            "manifest": href("manifests", self.check.candidate_manifest_id),
+            "repair": href("repair", self.repair.batch_id),
+            "replay": href("replays", self.replay.id),
+            "datasets": "/datasets",
+            "dataset": href("datasets", self.dataset.id),
+        }

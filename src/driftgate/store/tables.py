@@ -21,7 +21,7 @@ from sqlalchemy import (
 )
 
 # The newest migration.
-VERSION = "0001"
+VERSION = "0002"
 metadata = MetaData()
 # Only a key of type INTEGER is SQLite's row id.
 _Seq = BigInteger().with_variant(Integer(), "sqlite")
@@ -229,4 +229,27 @@ dataset_rows = Table(
     _needed("trace_id"),
     _needed("split"),
     _needed("body", LargeBinary),
+)
+# Uploaded runs. The record comes last, so that SQLite can list runs without reading it.
+runs = Table(
+    "runs",
+    metadata,
+    _key("id"),
+    _needed("contract"),
+    _needed("status"),
+    Column("branch", Text),
+    _needed("started_at", BigInteger),
+    _needed("summary", LargeBinary),
+    _needed("document", LargeBinary),
+    Index("runs_by_contract", "contract", "started_at"),
+    Index("runs_by_time", "started_at"),
+)
+# Who is signed in to the dashboard, and the one-time links that are still unused.
+sessions = Table(
+    "sessions",
+    metadata,
+    _key("hash"),
+    Column("key_id", Text),
+    _needed("is_link", Boolean),
+    _needed("expires_at", BigInteger),
 )

@@ -15,6 +15,7 @@ from driftgate.workspace import (
     regression,
     repairs,
     replays,
+    runs,
     scoring,
     traces,
 )
@@ -22,7 +23,7 @@ from driftgate.workspace.base import Operation
 
 _MODULES = (
     *(ingest, traces, scoring, manifests, regression, compatibility, repairs),
-    *(evaluators, evaluating, replays, datasets, dataset_build, cases, keys),
+    *(evaluators, evaluating, replays, datasets, dataset_build, cases, keys, runs),
 )
 OPERATIONS: dict[str, Operation[Any, Any]] = {
     value.name: value for module in _MODULES for value in vars(module).values() if isinstance(value, Operation)

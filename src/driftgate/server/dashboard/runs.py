@@ -1,0 +1,149 @@
+"""The pages on runs: all of them, one, and two side by side."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from driftgate.contracts.gates import Regression
+from driftgate.errors import DriftgateError
+from driftgate.render.html import cases
+from driftgate.runs.paired import paired_test
+from driftgate.runs.pairing import pair_cases
+from driftgate.runs.record import require_same_question
+from driftgate.server.dashboard.history import History
+from driftgate.server.dashboard.skimming import SkimmedCase
+from driftgate.server.dashboard.visits import Download, Page, PageNumber, Reply, Visit, fetched, page_of, view
+from driftgate.workspace.runs import RunFilter
+
+_TREND_RUNS = 40
+_MAX_TRENDS = 12
+_MAX_CHOICES = 200
+# How a case fared from one run to another, worst first.
+_MOVES = ("broken", "errored", "failing", "fixed", "changed", "added", "removed", "same")
+
+
+class _Listing(RunFilter, kw_only=True):
+    page: PageNumber = 1
+
+
+@view("/")
+def all_runs(visit: Visit) -> Reply:
+    history, asked = History(visit.workspace, visit.root), visit.asked(_Listing)
+    contracts = history.contracts()
+    runs = fetched(lambda limit, offset: history.newest(asked, limit, offset), asked.page)
+    # Those that ran last come first.
+    charted = [asked.contract] if asked.contract else [*dict.fromkeys([*(r.contract for r in runs.items), *contracts])]
+    trends = {}
+    for name in charted[:_MAX_TRENDS]:
+        recent = history.newest(RunFilter(contract=name, branch=asked.branch), _TREND_RUNS)
+        if whole := [run for run in reversed(recent) if run.passing and not run.partial]:
+            trends[name] = whole
+    return Page("runs", asked=asked, contracts=contracts, runs=runs, trends=trends)
+
+
+class _Cases(msgspec.Struct):
+    q: str = ""
+    state: str | None = None
+    tag: str | None = None
+    evaluator: str | None = None
+    expected: str | None = None
+    selected: str | None = None
+    page: PageNumber = 1
+    pairs: PageNumber = 1
+    download: Literal["json"] | None = None
+
+    def matching(self, results: list[SkimmedCase]) -> list[int]:
+        """The positions of those that pass every filter but the state's."""
+        found, text = list(range(len(results))), self.q.strip().casefold()
+        if self.tag:
+            found = [at for at in found if self.tag in results[at].tags]
+        if self.evaluator:
+            faults = {(self.evaluator, "failed"), (self.evaluator, "errored")}
+            found = [at for at in found if any((e.name, e.verdict) in faults for e in results[at].evaluations)]
+        if self.expected:
+            found = [at for at in found if (results[at].expected, results[at].output) == (self.expected, self.selected)]
+        return [at for at in found if results[at].mentions(text)] if text else found
+
+
+@view("/runs/{id:str}")
+def one_run(visit: Visit) -> Reply:
+    history, asked = History(visit.workspace, visit.root), visit.asked(_Cases)
+    if asked.download:
+        return Download(visit.id, bytes(history.data(visit.id)))
+    run = history.skimmed(visit.id)
+    record = run.record
+    states, matching = cases.states_of(record), asked.matching(record.results)
+    chosen = [at for at in matching if asked.state in (None, states[at])]
+    listed = page_of([chosen[index] for index in cases.worst_first([states[at] for at in chosen])], asked.page)
+    failed = page_of(cases.failed_pairs(record), asked.pairs)
+    shown = cases.Shown(
+        cases.counted([states[at] for at in matching]),
+        [(states[at], run.case(at)) for at in listed.items],
+        run.pairs(failed.items),
+        failed.total or 0,
+    )
+    others = history.newest(RunFilter(contract=record.contract.name), _MAX_CHOICES)
+    ids = [other.run_id for other in others]
+    earlier = ids[ids.index(record.run_id) + 1 :] if record.run_id in ids else []
+    baseline = record.regression.baseline_run_id if record.regression else None
+    return Page(
+        "run",
+        record=record,
+        asked=asked,
+        shown=shown,
+        listed=listed,
+        failed=failed,
+        tags=sorted({tag for case in record.results for tag in case.tags})[:_MAX_CHOICES],
+        baseline=baseline if baseline in ids else None,
+        previous=earlier[0] if earlier else None,
+    )
+
+
+class _Comparison(msgspec.Struct):
+    old: str | None = None
+    new: str | None = None
+    q: str = ""
+    state: str | None = None
+    page: PageNumber = 1
+
+
+def _move(was: SkimmedCase | None, now: SkimmedCase | None) -> str:
+    if was is None or now is None:
+        return "removed" if now is None else "added"
+    if now.verdict in ("failed", "errored"):
+        return "errored" if now.verdict == "errored" else "broken" if was.verdict == "passed" else "failing"
+    if was.verdict in ("failed", "errored") and now.verdict == "passed":
+        return "fixed"
+    return "same" if was.output == now.output else "changed"
+
+
+@view("/compare")
+def two_runs(visit: Visit) -> Reply:
+    history, asked = History(visit.workspace, visit.root), visit.asked(_Comparison)
+    if not (asked.old and asked.new):
+        raise DriftgateError("choose two runs of one contract to compare")
+    old, new = history.skimmed(asked.old), history.skimmed(asked.new)
+    require_same_question(old.record.contract, new.record.contract, "the two runs")
+    earlier, later = old.record.results, new.record.results
+    rows: list[tuple[Any, Any]] = pair_cases(earlier, later)
+    gates = new.record.regression.settings if new.record.regression else Regression()
+    shares = [(was.pass_share, now.pass_share) for was, now in rows if was.verdict and now.verdict]
+    if len(rows) < max(len(earlier), len(later)):
+        paired = {id(case) for row in rows for case in row}
+        rows += [(None, now) for now in later if id(now) not in paired]
+        rows += [(was, None) for was in earlier if id(was) not in paired]
+    if text := asked.q.strip().casefold():
+        rows = [(was, now) for was, now in rows if (now and now.mentions(text)) or (was and was.mentions(text))]
+    moves = [_move(*row) for row in rows]
+    listed = page_of([at for at in cases.worst_first(moves, _MOVES) if asked.state in (None, moves[at])], asked.page)
+    return Page(
+        "compare",
+        asked=asked,
+        old=old.record,
+        new=new.record,
+        test=paired_test(shares, gates.alpha, gates.tolerance),
+        counts=cases.counted(moves, _MOVES),
+        listed=listed,
+        rows=[(moves[at], *rows[at]) for at in listed.items],
+        choices=history.newest(RunFilter(contract=new.record.contract.name), _MAX_CHOICES),
+    )
