@@ -32,5 +32,5 @@ def upload(outcome: ProjectRun, server: Remote) -> None:
         else:
             outcome.notices.append(f"{record.contract.name} is at {server.url}/runs/{done.run_id}")
     for cause, names in failures.items():
-        outcome.errors.append(ContractError("upload", f"cannot upload {', '.join(names)}: {cause}"))
+        outcome.errors.append(ContractError("upload", f"cannot upload {', '.join(names)}: {cause}", is_upload=True))
     outcome.conclude(outcome.verdict())

@@ -20,13 +20,15 @@ def run_lines(record: RunRecord, verbose: bool = False) -> Iterator[str]:
 
 
 def project_summary(project: ProjectRun) -> str:
-    unchecked = sum(error.is_agent for error in project.errors)
-    sizes = {"contract": len(project.runs) + len(project.errors) - unchecked, "agent": len(project.agents) + unchecked}
+    errors = [error for error in project.errors if not error.is_upload]
+    unchecked = sum(error.is_agent for error in errors)
+    sizes = {"contract": len(project.runs) + len(errors) - unchecked, "agent": len(project.agents) + unchecked}
     among = " and ".join(plural(size, kind) for kind, size in sizes.items() if size)
     failed = sum(not run.passed for run in project.runs) + sum(agent.fails() for agent in project.agents)
-    counts = {"failed": failed, "could not be evaluated": len(project.errors)}
+    counts = {"failed": failed, "could not be evaluated": len(errors)}
     troubles = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-    return f"of {among}, {troubles}" if troubles else f"{among} passed"
+    unsent = "; the upload failed" * (len(errors) < len(project.errors))
+    return (f"of {among}, {troubles}" if troubles else f"{among} passed") + unsent
 
 
 def project_lines(project: ProjectRun, verbose: bool = False) -> Iterator[str]:

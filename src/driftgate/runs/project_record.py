@@ -10,11 +10,12 @@ from driftgate.runs.record import RunRecord, Verdicted
 
 
 class ContractError(msgspec.Struct, omit_defaults=True):
-    """`contract` is a path, or an agent's name."""
+    """`contract` is a path, an agent's name, or `upload` if the runs could not be sent to the server."""
 
     contract: str
     error: str
     is_agent: bool = False
+    is_upload: bool = False
 
 
 class ProjectRun(Verdicted, kw_only=True):

@@ -8,6 +8,7 @@ import msgspec
 from sqlalchemy import func, select
 
 from driftgate.agents.calls import MadeCall, tool_calls
+from driftgate.agents.reports import RegressionReport
 from driftgate.agents.traces import Trace, read_trace, timestamp
 from driftgate.files.json_text import encode
 from driftgate.store.bodies import Unpacker
@@ -79,6 +80,10 @@ class CheckHead(msgspec.Struct):
     verdict_message: str
     baseline_manifest_label: str | None
     candidate_manifest_label: str
+    structural_severity: str | None
+
+    fails = RegressionReport.fails
+    gate_status = RegressionReport.gate_status
 
 
 def _newest(workspace: Workspace, table: Any, agent_name: str, limit: int, offset: int) -> list[Any]:

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from markupsafe import Markup, escape
-from msgspec import UNSET
+from msgspec import UNSET, json
 from rapidfuzz.distance import Indel
 
-from driftgate.files.json_text import as_text, encode, indent
+from driftgate.files.json_text import as_text, encode
 from driftgate.render.ansi import unpainted
 
 MAX_CHARACTERS = 20_000
+_LINE = 56
 # A script without spaces is compared a character at a time.
 _TOKEN = re.compile(r"(?:[\u0e00-\u0e7f\u3040-\u9fff]|\d+(?:[.,]\d+)+|[^\W\u0e00-\u0e7f\u3040-\u9fff]+|\S)\s*|\s+")
 _ROW = re.compile("  \x1b\\[2m(.*?) *\x1b\\[0m (.*)")
@@ -41,11 +42,21 @@ def _is_there(value: Any) -> bool:
     return value is not None and value is not UNSET
 
 
+def _laid_out(value: Any, margin: str) -> str:
+    """As JSON, in which only what is too long for a line is broken up."""
+    text, inner = json.format(encode(value), indent=0).decode(), f"{margin}  "
+    if len(text) <= _LINE or len(margin) > _LINE // 2 or not isinstance(value, dict | list):
+        return text
+    keys = [f"{encode(str(key)).decode()}: " for key in value] if isinstance(value, dict) else [""] * len(value)
+    items = value.values() if isinstance(value, dict) else value
+    lines = (f"{inner}{key}{_laid_out(item, inner)}" for key, item in zip(keys, items, strict=True))
+    return f"{text[0]}{','.join(lines)}{margin}{text[-1]}"
+
+
 def whole(value: Any) -> str:
-    """Data is indented, once it is too long for a line."""
     text = as_text(value) if _is_there(value) else ""
-    if isinstance(value, dict | list) and 60 < len(text) <= MAX_CHARACTERS:
-        text = indent(encode(value)).decode()
+    if isinstance(value, dict | list) and len(text) <= MAX_CHARACTERS:
+        text = _laid_out(value, "\n")
     rest = len(text) - MAX_CHARACTERS
     return text if rest <= 0 else f"{text[:MAX_CHARACTERS]}\n… and {rest:,} more characters, which the JSON has"
 
