@@ -113,6 +113,18 @@ class Grader:
         self._by_shape: dict[Shape, list[Finding]] = {}
         self._causes: dict[tuple[str, str | None], Change] = {}
 
+    def changes_with_policy(self) -> list[Change]:
+        """Those of prompts and models say what the policy does with the traces that they touch."""
+        changes = []
+        for change in self.transition.changes:
+            if outcomes := {"prompt_section_rewritten": _AS_PROMPT, "model_changed": _AS_MODEL}.get(change.type):
+                action = self._finding(change, outcomes[change.detail["grade"]]).verdict
+                implies = "block" if outcomes[change.detail["grade"]][0] == "high" else "warn"
+                policy = {"name": self._policy.preset, "disposition": action, "implies": implies}
+                change = msgspec.structs.replace(change, detail=change.detail | {"policy": policy})
+            changes.append(change)
+        return changes
+
     def needs_calls(self, shape: Shape) -> bool:
         return not shape.tools.isdisjoint(self._examined)
 

@@ -60,7 +60,7 @@ def _value(written: dict[str, Any] | None) -> Any:
     return value
 
 
-def _hex(text: str, digits: int, field: str) -> str:
+def hex_id(text: str, digits: int, field: str) -> str:
     if not re.fullmatch(f"[0-9a-fA-F]{{{digits}}}", text) or not text.strip("0"):
         raise BadTrace(f"{field}: '{text[:50]}' is not {digits} hex digits")
     return text.lower()
@@ -92,9 +92,9 @@ def _span(span: _Span, service: Any, scope: Any) -> RawSpan:
         raise BadTrace("its times are out of range")
     status, parent = span.status or _Status(), (span.parent_span_id or "").strip("0") and span.parent_span_id
     return RawSpan(
-        trace_id=_hex(span.trace_id, 32, "traceId"),
-        id=_hex(span.span_id, 16, "spanId"),
-        parent_id=_hex(parent, 16, "parentSpanId") if parent else None,
+        trace_id=hex_id(span.trace_id, 32, "traceId"),
+        id=hex_id(span.span_id, 16, "spanId"),
+        parent_id=hex_id(parent, 16, "parentSpanId") if parent else None,
         name=span.name,
         started_at=span.start_time_unix_nano // 1000,
         ended_at=span.end_time_unix_nano // 1000,

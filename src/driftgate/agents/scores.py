@@ -10,7 +10,7 @@ Unit = Annotated[float, msgspec.Meta(ge=0, le=1)]
 BUILT_IN = "built_in"
 # The source of the scores that stored evaluators give.
 EVALUATOR = "evaluator"
-_DROP_BELOW = 0.4
+DROP_BELOW = 0.4
 
 
 class GivenScore(msgspec.Struct, gc=False):
@@ -67,5 +67,5 @@ def built_in_scores(
 
 def decide(verdict: str, quality_average: float | None) -> str:
     """What to do with a trace, given its compatibility verdict."""
-    is_poor = quality_average is not None and quality_average < _DROP_BELOW
+    is_poor = quality_average is not None and quality_average < DROP_BELOW
     return "drop" if is_poor and verdict != "replay" else verdict

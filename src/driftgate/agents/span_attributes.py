@@ -1,6 +1,6 @@
 """Reading one span's attributes, in the OpenTelemetry GenAI and OpenInference conventions, old and new."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -16,17 +16,19 @@ _KINDS = {
     "guardrail": "guardrail",
     "evaluator": "judge",
 }
+_AGENT_KEYS = ("gen_ai.", "llm.", "input.value", "output.value")
+_Time = Annotated[int, msgspec.Meta(ge=0, le=2**64 // 1000)]
 
 
 class RawSpan(msgspec.Struct, kw_only=True, gc=False):
     """A span as any sender gives it. Times are microseconds since 1970; `error` is None unless it failed."""
 
-    trace_id: str
+    trace_id: Annotated[str, msgspec.Meta(min_length=1, max_length=255)]
     id: str
     parent_id: str | None = None
     name: str
-    started_at: int
-    ended_at: int
+    started_at: _Time
+    ended_at: _Time
     error: str | None = None
     attributes: dict[str, Any] = {}
     service: str | None = None
@@ -52,6 +54,10 @@ class RawSpan(msgspec.Struct, kw_only=True, gc=False):
         if named := self.text("openinference.span.kind", "gen_ai.operation.name"):
             return _KINDS.get(named.lower(), "other")
         return "llm" if self.first("gen_ai.request.model", "llm.model_name") else None
+
+    @property
+    def is_of_an_agent(self) -> bool:
+        return bool(self.kind) or any(key.startswith(_AGENT_KEYS) for key in self.attributes)
 
     def nested(self, prefix: str) -> list[Any]:
         """The list that was flattened into keys such as `prefix.0.message.role`."""

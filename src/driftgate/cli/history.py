@@ -203,6 +203,29 @@ def rebuild(config: Path | None) -> None:
     console.show_lines([f"indexed {len(entries)} runs"])
 
 
+@db.command()
+@click.argument("target")
+@click.option("--from", "source", metavar="STORE", help="The store to copy; by default, the project's.")
+@options.config
+def copy(target: str, source: str | None, config: Path | None) -> None:
+    """Copy the whole store, keys included, into TARGET: an empty PostgreSQL database's URL, or a new file.
+
+    The source is left as it is, and may be in use; what arrives meanwhile is not copied.
+    """
+    from driftgate.project.config import load_dotenv
+    from driftgate.project.workspaces import workspace_of
+    from driftgate.render.parts import plural
+    from driftgate.store.copying import copy_store
+    from driftgate.store.database import Database
+
+    load_dotenv(Path(), (project := _around(config)).root)
+    origin, destination = Database(source) if source else workspace_of(project).database, Database(target)
+    counts = copy_store(origin, destination)
+    destination.close()
+    copied = ", ".join(plural(counts[f"{noun}s"], noun) for noun in ("trace", "manifest", "dataset", "key"))
+    console.show_lines([f"Copied {copied} and all that goes with them to {destination.name}"])
+
+
 @click.command(context_settings={"ignore_unknown_options": True})
 @options.config
 @click.argument("run_options", nargs=-1, type=click.UNPROCESSED)

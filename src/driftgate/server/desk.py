@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import logging
 import zlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -13,11 +12,12 @@ from litestar import Request, Response
 from litestar.exceptions import HTTPException, InternalServerException
 
 from driftgate.errors import DriftgateError
-from driftgate.files.json_text import encode
+from driftgate.files.json_text import BadJson, encode, parse
 from driftgate.redaction import Redactor
+from driftgate.server.watching import Metrics, log
 from driftgate.store.database import Conflict, NotFound, StoreUnavailable
 from driftgate.workspace.base import MAX_BODY_BYTES, Role, TooLarge, Workspace, allows
-from driftgate.workspace.keys import key_for
+from driftgate.workspace.keys import Key, key_for
 
 T = TypeVar("T")
 Call = Request[Any, Any, Any]
@@ -25,7 +25,6 @@ MAX_REQUESTS = 256
 MAX_HELD_BYTES = 4 * MAX_BODY_BYTES
 _BODY_PAUSE_S = 30
 _STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, DriftgateError: 400}
-log = logging.getLogger("driftgate.server")
 
 
 def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> HTTPException:
@@ -87,7 +86,7 @@ class Lane:
                     raise _too_large()
                 if self.held_bytes > MAX_HELD_BYTES:
                     raise busy()
-            yield lambda: _decompressed(bytes(body), call.headers.get("content-encoding", "").strip().lower())
+            yield lambda: decompressed(bytes(body), call.headers.get("content-encoding", "").strip().lower())
         finally:
             self.requests -= 1
             self.held_bytes -= len(body)
@@ -106,7 +105,7 @@ def _too_large() -> TooLarge:
     return TooLarge(f"the body is larger than the limit of {MAX_BODY_BYTES:,} bytes; send less at a time")
 
 
-def _decompressed(body: bytes, encoding: str) -> bytes:
+def decompressed(body: bytes, encoding: str) -> bytes:
     if encoding in ("", "identity"):
         return body
     try:
@@ -125,27 +124,42 @@ def _decompressed(body: bytes, encoding: str) -> bytes:
     return data
 
 
+def json_in(body: bytes) -> Any:
+    try:
+        return parse(body.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise refusal(400, "the body is not UTF-8") from None
+    except BadJson as error:
+        raise refusal(400, f"the body is not valid JSON: {error}") from error
+
+
 class Desk:
     """Ingest has threads of its own, so that no check or export can keep it waiting."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
+        self.metrics = Metrics()
         self.lanes = {"ingest": Lane(2), "other": Lane(8)}
-        self._keys = Lane(2)
+        self.quick = Lane(2)
 
-    def lane_for(self, role: Role) -> Lane:
-        return self.lanes["ingest" if role == "ingest" else "other"]
+    async def serve(self, call: Call, least: Role, answer: Callable[[Callable[[], bytes]], T], lane: str = "") -> T:
+        """`answer` runs in a thread, and is given a function that returns the body."""
+        await self.require(call, least)
+        chosen = self.lanes[lane or ("ingest" if least == "ingest" else "other")]
+        async with chosen.admitted(call) as body:
+            return await chosen.run(lambda: answer(body))
 
-    async def require(self, call: Call, least: Role) -> None:
+    async def require(self, call: Call, least: Role) -> Key:
         scheme, _, secret = call.headers.get("authorization", "").partition(" ")
         challenge = {"WWW-Authenticate": "Bearer"}
         if scheme.lower() != "bearer" or not secret.strip():
             raise refusal(401, "this needs a key, in the header `Authorization: Bearer KEY`", challenge)
-        key = await self._keys.run(lambda: key_for(self.workspace, secret.strip()))
+        key = await self.quick.run(lambda: key_for(self.workspace, secret.strip()))
         if key is None:
             raise refusal(401, "the key is unknown or revoked; `driftgate keys create` makes a new one", challenge)
         call.state.key = key
         require_role(call, least)
+        return key
 
 
 def require_role(call: Call, least: Role) -> None:

@@ -15,7 +15,7 @@ from litestar.types import ASGIApp, Receive, Scope, Send
 
 from driftgate.errors import DriftgateError, suggest
 from driftgate.files.json_text import BadJson, parse
-from driftgate.server.desk import Call, Desk, Lane, json_reply, refusal, require_role
+from driftgate.server.desk import Call, Desk, Lane, json_in, json_reply, refusal, require_role
 from driftgate.workspace.base import API_PATH, IN_QUERY, Operation, checked_request
 from driftgate.workspace.dataset_files import jsonl_chunks, parquet_chunks
 from driftgate.workspace.ingest import IngestTraces
@@ -27,8 +27,6 @@ _AGENT_IN_PATH = re.compile(f"({API_PATH}/agents)/(.+/.*)/([^/]+)", re.DOTALL)
 
 
 def operation_route(desk: Desk, operation: Operation[Any, Any]) -> HTTPRouteHandler:
-    lane = desk.lane_for(operation.role)
-
     def answer(call: Call, body: Callable[[], bytes]) -> Response[Any]:
         request = _request(operation, call, body())
         require_role(call, getattr(request, "least_role", operation.role))
@@ -38,12 +36,11 @@ def operation_route(desk: Desk, operation: Operation[Any, Any]) -> HTTPRouteHand
         is_parquet = getattr(request, "format", None) == "parquet"
         chunks = parquet_chunks(response) if is_parquet else jsonl_chunks(response)
         # The first rows are read now, while a fault can still be told by the status.
-        return Stream(_stream(lane, _gathered(chunks), chunks), media_type=PARQUET_TYPE if is_parquet else ROWS_TYPE)
+        stream = _stream(desk.lanes["other"], _gathered(chunks), chunks)
+        return Stream(stream, media_type=PARQUET_TYPE if is_parquet else ROWS_TYPE)
 
     async def handle(request: Call) -> Response[Any]:
-        await desk.require(request, operation.role)
-        async with lane.admitted(request) as body:
-            return await lane.run(partial(answer, request, body))
+        return await desk.serve(request, operation.role, partial(answer, request))
 
     path = API_PATH + operation.path.replace("}", ":str}")
     return route(path, http_method=operation.method, name=operation.name, status_code=operation.status)(handle)  # type: ignore[arg-type]
@@ -81,15 +78,6 @@ def _document(operation: Operation[Any, Any], body: bytes) -> Any:
                 return msgspec.json.decode(body, type=list[msgspec.Raw])
             return msgspec.structs.asdict(msgspec.json.decode(body, type=_Traces))
     return json_in(body)
-
-
-def json_in(body: bytes) -> Any:
-    try:
-        return parse(body.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise refusal(400, "the body is not UTF-8") from None
-    except BadJson as error:
-        raise refusal(400, f"the body is not valid JSON: {error}") from error
 
 
 def _gathered(chunks: Iterator[bytes]) -> bytes:

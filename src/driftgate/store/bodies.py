@@ -39,6 +39,13 @@ class Packer:
                     packed[at - 1 : at - 1 + len(content)] = marker
         return packed
 
+    def document(self, body: bytes) -> dict[str, Any]:
+        """What was packed here."""
+        for content, marker in self._texts.items():
+            body = body.replace(marker, content)
+        document: dict[str, Any] = _decode(body)
+        return document
+
     def save(self, connection: Connection) -> None:
         contents = {marker[1:-1].decode(): content for content, marker in self._texts.items()}
         stored = present(connection, tables.texts.c.hash, contents)

@@ -245,6 +245,15 @@ def streamed(connection: Connection, query: Any) -> Iterator[Any]:
             yield from rows
 
 
+def newest_page(
+    connection: Connection, table: Table, wanted: Sequence[Any], limit: int, offset: int
+) -> tuple[Sequence[Any], int]:
+    """Some of the rows that meet the conditions, and how many do."""
+    page = table.select().where(*wanted).order_by(table.c.created_at.desc()).limit(limit).offset(offset)
+    total = connection.execute(sa.select(sa.func.count()).select_from(table).where(*wanted)).scalar_one()
+    return connection.execute(page).all(), total
+
+
 def find_row(connection: Connection, table: Table, reference: str, noun: str) -> Any:
     """The row with this id, or the only one whose id starts so."""
     key = table.c.id

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 
 from driftgate.agents.calls import Call, tool_calls
 from driftgate.agents.messages import messages_in
-from driftgate.agents.scores import Score, roll_up
+from driftgate.agents.scores import EVALUATOR, Score, roll_up
 from driftgate.agents.shapes import Shape, shape_of
 from driftgate.agents.traces import BadTrace, Trace, now, period, read_trace
 from driftgate.files.json_text import encode
@@ -19,9 +19,11 @@ from driftgate.store.bodies import SHORTEST_SHARED, Packer, Unpacker, hashes_in
 from driftgate.store.catalog import Catalog
 from driftgate.store.database import in_batches, insert_rows, present, streamed, take_seqs
 from driftgate.store.sources import Sources
-from driftgate.store.tables import bodies, dataset_rows, revisions, scores, shapes, storable, texts, traces
+from driftgate.store.tables import annotations, evaluators, unscored, bodies, dataset_rows, revisions, scores, shapes, storable, texts, traces
 
 MAX_TRACE_BYTES = 32_000_000
+# Before an incomplete trace is scored, in microseconds.
+_WAIT_FOR_THE_REST = 120_000_000
 calls_in = msgspec.json.Decoder(list[Call]).decode
 shape_in = msgspec.json.Decoder(Shape).decode
 _SYSTEM_ROLES = ("system", "developer")
@@ -85,8 +87,17 @@ class Batch:
             self._ready[trace_id] = _Ready(trace_id, trace, calls, times, self._packer.pack(data, shared_texts(trace)))
         return trace_id
 
+    def clashes(self, connection: Connection) -> set[str]:
+        """The ids that are stored with other content. A trace that was since linked as a replay is still itself."""
+        stored = documents_by_id(connection, present(connection, traces.c.id, self._ready))
+
+        return {key for key, earlier in stored.items() if self._unpacked(key) | link_of(earlier) != earlier}
+
+    def _unpacked(self, trace_id: str) -> dict[str, Any]:
+        return self._packer.document(bytes(self._ready[trace_id].body))
+
     def store(self, connection: Connection, *, replace: bool = False) -> int:
-        """How many were new. With `replace`, a stored trace of the same id is rewritten, and keeps its scores."""
+        """How many were new. With `replace`, a stored trace of the same id is rewritten."""
         stored = present(connection, traces.c.id, self._ready)
         fresh = [ready for ready in self._ready.values() if ready.id not in stored]
         numbered = list(enumerate(fresh, take_seqs(connection, len(fresh))))
@@ -110,9 +121,22 @@ class Batch:
         insert_rows(connection, traces, trace_rows)
         insert_rows(connection, bodies, [(seq, ready.body) for seq, ready in numbered])
         insert_rows(connection, scores, score_rows)
+        self._queue_for_scoring(connection, numbered, replaced)
         for seq in present(connection, scores.c.seq, replaced.values()):
             put_scores(connection, seq, [])
         return len(fresh)
+
+    def _queue_for_scoring(self, connection: Connection, stored: list[tuple[int, _Ready]], old: dict[str, int]) -> None:
+        """A replay is scored when it is linked. Any other trace that was rewritten has outgrown its scores."""
+        waiting = [(seq, ready) for seq, ready in stored if ready.trace.source_type != "eval_replay"]
+        forget_evaluator_scores(connection, [seq for seq, ready in waiting if ready.id in old])
+        if waiting and (agents := set(connection.scalars(select(evaluators.c.agent_name)))):
+            rows = [
+                (seq, self._arrival + _WAIT_FOR_THE_REST * bool(ready.trace.incomplete))
+                for seq, ready in waiting
+                if "" in agents or ready.trace.agent_name in agents
+            ]
+            insert_rows(connection, unscored, rows)
 
     def _make_room(self, connection: Connection, trace_ids: Iterable[str]) -> dict[str, int]:
         seqs: dict[str, int] = {}
@@ -121,7 +145,7 @@ class Batch:
                 traces.delete().where(traces.c.id.in_(batch)).returning(traces.c.id, traces.c.seq)
             )
             found = {row.id: row.seq for row in rows}
-            for table in (bodies, revisions):
+            for table in (bodies, revisions, unscored):
                 connection.execute(table.delete().where(table.c.seq.in_(found.values())))
             seqs |= found
         return seqs
@@ -196,6 +220,16 @@ def put_scores(connection: Connection, seq: int, given: Sequence[Score]) -> tupl
     return quality, average
 
 
+def forget_evaluator_scores(connection: Connection, seqs: Iterable[int]) -> None:
+    for batch in in_batches(seqs):
+        connection.execute(scores.delete().where(scores.c.seq.in_(batch), scores.c.source == EVALUATOR))
+
+
+def link_of(stored: dict[str, Any]) -> dict[str, Any]:
+    """The fields that were set when the trace was linked as a replay, if it was."""
+    return {key: stored.get(key) for key in ("replay_of", "source_type", "manifest_id")} if "replay_of" in stored else {}
+
+
 def documents_by_id(connection: Connection, trace_ids: Iterable[str]) -> dict[str, dict[str, Any]]:
     unpacker, query = (
         Unpacker(connection),
@@ -209,7 +243,7 @@ def documents_by_id(connection: Connection, trace_ids: Iterable[str]) -> dict[st
 
 
 def delete_traces(connection: Connection, seqs: Sequence[int]) -> None:
-    for table in (traces, bodies, scores, revisions):
+    for table in (traces, bodies, scores, revisions, unscored, annotations):
         connection.execute(table.delete().where(table.c.seq.in_(seqs)))
 
 

@@ -46,6 +46,14 @@ ChangeKind = Literal[
 ]
 
 
+class BuildFilters(msgspec.Struct, forbid_unknown_fields=True):
+    """How DecimalAI's client narrows a build."""
+
+    eval_verdict: Verdict | None = None
+    allowed_verdicts: list[Verdict] | None = None
+    min_eval_score: Unit | None = None
+
+
 class BuildDataset(msgspec.Struct, kw_only=True):
     """`manifest_id` is the manifest to grade against, by default the active one."""
 
@@ -60,6 +68,13 @@ class BuildDataset(msgspec.Struct, kw_only=True):
     per_call: bool = False
     include_test_cases: bool = False
     keep_personal_data: bool = False
+    filters: BuildFilters | None = None
+
+    def __post_init__(self) -> None:
+        if given := self.filters:
+            verdicts = [given.eval_verdict] if given.eval_verdict else given.allowed_verdicts
+            self.allowed_verdicts = self.allowed_verdicts if verdicts is None else verdicts
+            self.min_eval_score = self.min_eval_score if given.min_eval_score is None else given.min_eval_score
 
 
 class _Builder:

@@ -12,7 +12,7 @@ from driftgate.agents.rows import Row, RowShape, reshaped
 from driftgate.agents.traces import now, timestamp
 from driftgate.errors import DriftgateError
 from driftgate.store.bodies import Unpacker
-from driftgate.store.database import Conflict, NotFound, find_row, streamed
+from driftgate.store.database import Conflict, NotFound, find_row, newest_page, streamed
 from driftgate.store.tables import dataset_rows, dataset_versions, datasets
 from driftgate.workspace.base import Limit, Offset, Workspace, operation
 
@@ -112,16 +112,9 @@ class DatasetList(msgspec.Struct):
 @operation("GET", "/datasets")
 def list_datasets(workspace: Workspace, request: ListDatasets) -> DatasetList:
     wanted = [datasets.c.training_target_agent == request.agent_name] if request.agent_name else []
-    page = (
-        datasets.select()
-        .where(*wanted)
-        .order_by(datasets.c.created_at.desc())
-        .limit(request.limit)
-        .offset(request.offset)
-    )
     with workspace.database.read() as connection:
-        total = connection.execute(select(func.count()).select_from(datasets).where(*wanted)).scalar_one()
-        return DatasetList([_dataset(connection, row) for row in connection.execute(page).all()], total)
+        rows, total = newest_page(connection, datasets, wanted, request.limit, request.offset)
+        return DatasetList([_dataset(connection, row) for row in rows], total)
 
 
 class DatasetId(msgspec.Struct):
@@ -135,12 +128,13 @@ def show_dataset(workspace: Workspace, request: DatasetId) -> Dataset:
 
 
 class ExportDataset(msgspec.Struct):
-    """`shape` defaults to OpenAI's for SFT and to TRL's for DPO."""
+    """`shape` defaults to OpenAI's for SFT and to TRL's for DPO. `format` is that of a server's reply."""
 
     dataset_id: str
     version_id: str = "latest"
     shape: RowShape | None = None
     split: Split = "train"
+    format: Literal["jsonl", "parquet"] = "jsonl"
 
 
 @operation("GET", "/datasets/{dataset_id}/versions/{version_id}/export")

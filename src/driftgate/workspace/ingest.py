@@ -11,12 +11,14 @@ from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.spans import observed_manifest, seen_in, spans_in, trace_from
 from driftgate.agents.traces import BadTrace
 from driftgate.files.json_text import BadJson, encode, parse, plain
-from driftgate.store.database import in_batches
-from driftgate.store.tables import storable
-from driftgate.store.traces import Batch, documents_by_id
+from driftgate.store.database import in_batches, present
+from driftgate.store.held_spans import hold, take_held
+from driftgate.store.tables import storable, traces
+from driftgate.store.traces import Batch, documents_by_id, link_of
 from driftgate.workspace.base import Workspace, operation
 from driftgate.workspace.manifests import register_in
 
+CLASH = "trace_id_conflict: another trace is stored under this id"
 _PER_TRANSACTION = 4000
 
 
@@ -62,8 +64,14 @@ def read_row(data: bytes) -> Any:
 
 @operation("POST", "/traces/ingest", "ingest")
 def ingest_traces(workspace: Workspace, request: IngestTraces) -> Ingested:
+    """Stored ids are skipped. Bad traces are listed, and the rest are kept."""
+    return store_traces(workspace, request)
+
+
+def store_traces(workspace: Workspace, request: IngestTraces, *, refuse_clashes: bool = False) -> Ingested:
     """A large request is stored in several transactions, each while the next one's traces are being read."""
-    accepted: list[str] = []
+    accepted: dict[int, str] = {}
+    clashes: set[str] = set()
     errors: list[Refusal] = []
 
     def read(rows: list[tuple[int, Any]]) -> Batch:
@@ -74,13 +82,14 @@ def ingest_traces(workspace: Workspace, request: IngestTraces) -> Ingested:
                 document = read_row(data) if data else document
                 if request.agent_name and type(document) is dict and not document.get("agent_name"):
                     document, data = document | {"agent_name": request.agent_name}, None
-                accepted.append(batch.add(document, data))
+                accepted[index] = batch.add(document, data)
             except BadTrace as error:
                 errors.append(Refusal(index, str(error)))
         return batch
 
     def store(batch: Batch) -> int:
         with workspace.database.write() as connection:
+            clashes.update(batch.clashes(connection) if refuse_clashes else ())
             return batch.store(connection)
 
     new, storing = 0, None
@@ -89,37 +98,41 @@ def ingest_traces(workspace: Workspace, request: IngestTraces) -> Ingested:
             new += storing.result() if storing else 0
             storing = writer.submit(store, batch) if accepted else None
         new += storing.result() if storing else 0
-    return Ingested(new, len(accepted) - new, len(errors), accepted, errors)
+    errors += [Refusal(index, CLASH) for index, trace_id in accepted.items() if trace_id in clashes]
+    ids = [trace_id for trace_id in accepted.values() if trace_id not in clashes]
+    return Ingested(new, len(ids) - new, len(errors), ids, errors)
 
 
 @operation("POST", "/spans", "ingest")
 def ingest_spans(workspace: Workspace, request: IngestSpans) -> Ingested:
-    """A trace in which no span has to do with a model, such as a health check's, is not kept."""
-    groups: dict[str, list[tuple[int, RawSpan]]] = {}
+    """Spans are only held while none of their trace has to do with a model, as with a health check's."""
+    groups: dict[str, list[RawSpan]] = {}
+    first_index: dict[str, int] = {}
     for index, span in enumerate(request.spans):
-        groups.setdefault(storable(span.trace_id), []).append((index, span))
-    batch, accepted, errors = Batch(), [], []
+        groups.setdefault(trace_id := storable(span.trace_id), []).append(span)
+        first_index.setdefault(trace_id, index)
+    batch, accepted, errors, waiting = Batch(), [], [], {}
     with workspace.database.write() as connection:
-        stored, observer = documents_by_id(connection, groups), _Observer(connection)
+        stored = documents_by_id(connection, present(connection, traces.c.id, groups))
+        held, observer = take_held(connection, groups), _Observer(connection)
         for trace_id, group in groups.items():
-            earlier = spans_in(stored[trace_id]) if trace_id in stored else []
+            earlier = spans_in(stored[trace_id]) if trace_id in stored else held.get(trace_id, [])
             known = {span.id for span in earlier}
-            spans = [*earlier, *(span for _, span in group if span.id not in known)]
+            spans = [*earlier, *(span for span in group if span.id not in known)]
             if trace_id in stored and (not earlier or len(spans) == len(earlier)):
                 accepted.append(trace_id)
-            elif any(span.kind for span in spans):
+            elif any(span.is_of_an_agent for span in spans):
                 try:
                     document = plain(trace_from(spans, request.agent_name))
-                    accepted.append(batch.add(observer.cited(document, spans) | _link_of(stored.get(trace_id, {}))))
+                    # A late span must not turn a replay back into production.
+                    accepted.append(batch.add(observer.cited(document, spans) | link_of(stored.get(trace_id, {}))))
                 except BadTrace as error:
-                    errors.append(Refusal(group[0][0], str(error)))
+                    errors.append(Refusal(first_index[trace_id], str(error)))
+            else:
+                waiting[trace_id] = spans
+        hold(connection, waiting)
         new = batch.store(connection, replace=True)
     return Ingested(new, len(accepted) - new, len(errors), accepted, errors)
-
-
-def _link_of(stored: dict[str, Any]) -> dict[str, Any]:
-    """A late span must not turn a replay back into production."""
-    return {key: stored[key] for key in ("replay_of", "source_type", "manifest_id")} if "replay_of" in stored else {}
 
 
 class _Observer:

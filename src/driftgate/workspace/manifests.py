@@ -88,7 +88,7 @@ class ManifestDetail(ManifestSummary):
     components: list[Component]
 
 
-def _summary(row: Any) -> ManifestSummary:
+def summary_of(row: Any) -> ManifestSummary:
     snapshot = snapshot_in(row.document)
     known = row.id, row.agent_name, row.version_label, row.manifest_hash, row.status, row.parent_manifest_id
     return ManifestSummary(*known, snapshot.detection_source, len(snapshot.components), timestamp(row.created_at))
@@ -115,7 +115,7 @@ def list_manifests(workspace: Workspace, request: ListManifests) -> ManifestList
     )
     with workspace.database.read() as connection:
         total = connection.execute(select(func.count()).select_from(manifests).where(*wanted)).scalar_one()
-        return ManifestList([_summary(row) for row in connection.execute(page)], total, request.limit, request.offset)
+        return ManifestList([summary_of(row) for row in connection.execute(page)], total, request.limit, request.offset)
 
 
 class ManifestId(msgspec.Struct):
@@ -127,7 +127,7 @@ def show_manifest(workspace: Workspace, request: ManifestId) -> ManifestDetail:
     with workspace.database.read() as connection:
         row = find_manifest(connection, request.manifest_id)
     snapshot = snapshot_in(row.document)
-    facts = msgspec.structs.asdict(_summary(row))
+    facts = msgspec.structs.asdict(summary_of(row))
     return ManifestDetail(**facts, is_closed_world=bool(snapshot.is_closed_world), components=snapshot.components)
 
 
@@ -167,7 +167,7 @@ def promote_manifest(workspace: Workspace, request: ManifestId) -> ManifestSumma
     with workspace.database.write() as connection:
         row = find_manifest(connection, request.manifest_id)
         _promote(Catalog(connection, row.agent_name), row)
-        return _summary(find_manifest(connection, row.id))
+        return summary_of(find_manifest(connection, row.id))
 
 
 class DiffManifests(msgspec.Struct):
@@ -205,6 +205,11 @@ def diff_manifests(workspace: Workspace, request: DiffManifests) -> ManifestDiff
         (old_contract, old_lost), (new_contract, new_lost) = to_contract(old), to_contract(new)
         diff = diff_contracts(old_contract, new_contract, old.id, new.id)
         return ManifestDiff(diff, Transition(old, new).changes, sorted({*old_lost, *new_lost}))
+
+
+@operation("GET", "/manifests/{manifest_id}/diff")
+def diff_with_parent(workspace: Workspace, request: ManifestId) -> ManifestDiff:
+    return workspace.call(diff_manifests, DiffManifests(request.manifest_id))
 
 
 class PolicyScope(msgspec.Struct):

@@ -18,9 +18,9 @@ from driftgate.agents.traces import days_ago, now, timestamp
 from driftgate.errors import DriftgateError
 from driftgate.files.json_text import encode
 from driftgate.store.catalog import Catalog
-from driftgate.store.database import find_row
+from driftgate.store.database import find_row, newest_page
 from driftgate.store.tables import checks, shapes, traces
-from driftgate.workspace.base import Days, Workspace, operation
+from driftgate.workspace.base import Days, Limit, Offset, Workspace, operation
 from driftgate.workspace.manifests import policy_of, register_in
 from driftgate.workspace.survey import AFFECTED, MAX_EXAMPLES, Survey
 
@@ -146,7 +146,7 @@ def _is_first(connection: Connection, agent_name: str, candidate: Manifest) -> b
 
 
 def _measure(report: RegressionReport, survey: Survey) -> None:
-    changes, tally = survey.grader().transition.changes, _Tally()
+    changes, tally = survey.grader().changes_with_policy(), _Tally()
     report.traces, report.examples = survey.count(tally.add, by_impact=True)
     counts, breakdown = tally.by_impact, tally.breakdown
     report.diff_summary, report.impacts = count_changes(changes), tally.impacts(report.examples)
@@ -206,6 +206,27 @@ def regression_traces(workspace: Workspace, request: RegressionCheck) -> Iterato
     with workspace.database.read() as connection:
         if survey := check_survey(connection, request)[1]:
             yield from (member.listed() for member in survey.members())
+
+
+class ListChecks(msgspec.Struct):
+    agent_name: str | None = None
+    limit: Limit = 20
+    offset: Offset = 0
+
+
+class CheckList(msgspec.Struct):
+    regression_checks: list[RegressionReport]
+    total: int
+
+
+@operation("GET", "/regression-check")
+def list_checks(workspace: Workspace, request: ListChecks) -> CheckList:
+    """Newest first, without their traces."""
+    wanted = [checks.c.agent_name == request.agent_name] if request.agent_name else []
+    with workspace.database.read() as connection:
+        rows, total = newest_page(connection, checks, wanted, request.limit, request.offset)
+    reports = (msgspec.json.decode(row.document, type=RegressionReport) for row in rows)
+    return CheckList([msgspec.structs.replace(report, traces=[], examples=[]) for report in reports], total)
 
 
 class CheckId(msgspec.Struct):

@@ -149,6 +149,15 @@ def apply_repair(workspace: Workspace, request: ApplyRepair) -> RepairBatch:
     return batch
 
 
+class ApplySomeRules(_Pair):
+    approved_rule_indices: list[int]
+
+
+@operation("POST", "/repair/apply-selective")
+def apply_some_rules(workspace: Workspace, request: ApplySomeRules) -> RepairBatch:
+    return workspace.call(apply_repair, ApplyRepair(*msgspec.structs.astuple(request)))
+
+
 def _revise(workspace: Workspace, survey: Survey, members: list[Member], batch: RepairBatch) -> None:
     packer, revised = Packer(), {}
     for member in members:

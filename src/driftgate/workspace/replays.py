@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from collections import Counter
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -19,18 +20,26 @@ from driftgate.errors import DriftgateError
 from driftgate.evaluators.tool_args import call_faults
 from driftgate.files.json_text import encode
 from driftgate.store.catalog import Catalog, find_manifest
-from driftgate.store.database import Conflict, find_row, in_batches, insert_rows
+from driftgate.store.database import Conflict, find_row, in_batches, insert_rows, newest_page
 from driftgate.store.tables import replay_tasks, replays, shapes, traces
 from driftgate.store.traces import Batch, documents_by_id
-from driftgate.workspace.base import Days, Workspace, operation
+from driftgate.workspace.base import Days, Limit, Offset, Workspace, operation
 from driftgate.workspace.compatibility import latest_two
 from driftgate.workspace.evaluating import RunEvaluators, score_traces, validators_of
 from driftgate.workspace.manifests import policy_of
+from driftgate.workspace.spending import budget_for
 from driftgate.workspace.survey import NOT_TESTS, Member, Survey
 
 # Two scores this close are a tie.
 _MARGIN = 0.1
 _SLACK = 1e-9
+
+
+class ReplayFilter(msgspec.Struct, forbid_unknown_fields=True):
+    """How DecimalAI's API chooses traces."""
+
+    eval_verdict: Verdict | list[Verdict] | None = None
+    since_days: Days | None = None
 
 
 class CreateReplay(msgspec.Struct, kw_only=True):
@@ -43,6 +52,13 @@ class CreateReplay(msgspec.Struct, kw_only=True):
     verdicts: list[Verdict] = msgspec.field(default_factory=lambda: ["replay"])
     since_days: Days | None = None
     limit: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    trace_filter: ReplayFilter | None = None
+
+    def __post_init__(self) -> None:
+        if given := self.trace_filter:
+            verdicts = given.eval_verdict or self.verdicts
+            self.verdicts = verdicts if isinstance(verdicts, list) else [verdicts]
+            self.since_days = self.since_days if given.since_days is None else given.since_days
 
 
 class TaskInput(msgspec.Struct):
@@ -86,7 +102,7 @@ class ReplayBatch(msgspec.Struct, kw_only=True):
 task_in = msgspec.json.Decoder(ReplayTask).decode
 
 
-def _survey(connection: Connection, request: CreateReplay) -> Survey:
+def replay_survey(connection: Connection, request: CreateReplay) -> Survey:
     named = request.target_manifest_id or request.source_manifest_id
     agent_name = request.agent_name or (named and find_manifest(connection, named).agent_name)
     if not agent_name:
@@ -120,7 +136,8 @@ def history_of(connection: Connection, row: Any, trace: Trace) -> list[dict[str,
     return history(trace) or (_earlier_turns(connection, row) if row.session_id else [])
 
 
-def _task(connection: Connection, member: Member, trace: Trace) -> ReplayTask:
+def new_task(connection: Connection, survey: Survey, member: Member) -> ReplayTask:
+    trace = read_trace(survey.unpacker.document(member.row.body))
     earlier = history_of(connection, member.row, trace)
     retrieves = any(span.span_type == "retrieval" for span in trace.spans or ())
     is_partial = trace.input_is_cut or retrieves or earlier or trace.turn_index
@@ -138,7 +155,7 @@ def _task(connection: Connection, member: Member, trace: Trace) -> ReplayTask:
     )
 
 
-def _chosen(connection: Connection, survey: Survey, request: CreateReplay) -> Any:
+def chosen_members(connection: Connection, survey: Survey, request: CreateReplay) -> Iterator[Member]:
     if request.trace_ids:
         rows = {row.seq: row for row in (find_row(connection, traces, each, "trace") for each in request.trace_ids)}
         for row in rows.values():
@@ -157,9 +174,9 @@ def _chosen(connection: Connection, survey: Survey, request: CreateReplay) -> An
 def create_replay(workspace: Workspace, request: CreateReplay) -> ReplayBatch:
     tasks = []
     with workspace.database.read() as connection:
-        survey = _survey(connection, request)
-        for member in _chosen(connection, survey, request):
-            tasks.append(_task(connection, member, read_trace(survey.unpacker.document(member.row.body))))
+        survey = replay_survey(connection, request)
+        for member in chosen_members(connection, survey, request):
+            tasks.append(new_task(connection, survey, member))
             if len(tasks) == request.limit:
                 break
     if not tasks:
@@ -180,9 +197,12 @@ class ReplayId(msgspec.Struct):
 @operation("GET", "/replay/batches/{batch_id}")
 def show_replay(workspace: Workspace, request: ReplayId) -> ReplayBatch:
     with workspace.database.read() as connection:
-        row = find_row(connection, replays, request.batch_id, "replay batch")
-        query = select(replay_tasks.c.document).where(replay_tasks.c.replay_id == row.id)
-        tasks = [task_in(document) for document in connection.scalars(query.order_by(replay_tasks.c.position))]
+        return _batch(connection, find_row(connection, replays, request.batch_id, "replay batch"))
+
+
+def _batch(connection: Connection, row: Any) -> ReplayBatch:
+    query = select(replay_tasks.c.document).where(replay_tasks.c.replay_id == row.id)
+    tasks = [task_in(document) for document in connection.scalars(query.order_by(replay_tasks.c.position))]
     statuses, verdicts = Counter(task.status for task in tasks), Counter(task.eval_verdict for task in tasks)
     return ReplayBatch(
         id=row.id,
@@ -200,6 +220,36 @@ def show_replay(workspace: Workspace, request: ReplayId) -> ReplayBatch:
         passed=verdicts["pass"],
         tasks=tasks,
     )
+
+
+class ListReplays(msgspec.Struct):
+    agent_name: str | None = None
+    limit: Limit = 20
+    offset: Offset = 0
+
+
+class ReplayList(msgspec.Struct):
+    batches: list[ReplayBatch]
+    total: int
+
+
+@operation("GET", "/replay/batches")
+def list_replays(workspace: Workspace, request: ListReplays) -> ReplayList:
+    """Newest first, with their counts but not their tasks."""
+    wanted = [replays.c.agent_name == request.agent_name] if request.agent_name else []
+    with workspace.database.read() as connection:
+        rows, total = newest_page(connection, replays, wanted, request.limit, request.offset)
+        return ReplayList([msgspec.structs.replace(_batch(connection, row), tasks=[]) for row in rows], total)
+
+
+class TaskId(msgspec.Struct):
+    task_id: str
+
+
+@operation("GET", "/replay/tasks/{task_id}")
+def show_task(workspace: Workspace, request: TaskId) -> ReplayTask:
+    with workspace.database.read() as connection:
+        return task_in(find_row(connection, replay_tasks, request.task_id, "replay task").document)
 
 
 class SubmitReplay(msgspec.Struct, kw_only=True):
@@ -291,7 +341,7 @@ def submit_replay(workspace: Workspace, request: SubmitReplay) -> ReplayTask:
     fault = request.error or ("the agent raised an error" if request.status == "failed" else fault)
     if not fault:
         # With no judge to ask this raises, and the task stays pending.
-        asyncio.run(score_traces(workspace, [replayed.seq], RunEvaluators()))
+        asyncio.run(score_traces(workspace, [replayed.seq], RunEvaluators(), budget_for(workspace)))
     with workspace.database.write() as connection:
         task.status = request.status
         if task.status != "skipped":

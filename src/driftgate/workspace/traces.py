@@ -1,20 +1,22 @@
 """Listing, showing, exporting and pruning traces."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
 from sqlalchemy import Connection, func, select
 
 from driftgate.agents.calls import tool_calls
+from driftgate.agents.grading import VERDICTS
 from driftgate.agents.scores import Score, built_in_scores, decide
 from driftgate.agents.traces import PREVIEW_LENGTH, days_ago, read_trace, timestamp
+from driftgate.files.json_text import parse
 from driftgate.store.bodies import Unpacker
 from driftgate.store.catalog import find_manifest
 from driftgate.store.database import find_row, in_batches, streamed
-from driftgate.store.tables import bodies, repairs, revisions, shapes, traces
-from driftgate.store.traces import delete_traces, delete_unused_texts, scores_of
+from driftgate.store.tables import annotations, bodies, repairs, revisions, shapes, traces
+from driftgate.store.traces import delete_traces, delete_unused_texts, documents_by_id, scores_of
 from driftgate.workspace.base import Days, Limit, Offset, Workspace, operation
 from driftgate.workspace.manifests import policy_of
 from driftgate.workspace.survey import Condition, against_active
@@ -44,6 +46,9 @@ class TraceFilter(msgspec.Struct, kw_only=True):
 
 
 class ListTraces(TraceFilter, kw_only=True):
+    """`eval_verdict` is a decision, or a quality verdict."""
+
+    eval_verdict: Literal["keep", "repair", "replay", "drop", "pass", "fail", "review"] | None = None
     limit: Limit = 20
     offset: Offset = 0
 
@@ -84,16 +89,33 @@ def decisions(connection: Connection, rows: list[Any]) -> dict[int, str]:
     return {row.seq: decide(verdicts.get(row.seq, "keep"), row.quality_avg) for row in rows}
 
 
+def decided(connection: Connection, wanted: list[Condition]) -> Iterator[tuple[Any, str]]:
+    """Traces with their decisions, newest arrival first."""
+    query = select(traces.c.seq, traces.c.id, traces.c.agent_name, traces.c.quality_avg).where(*wanted)
+    for rows in in_batches(streamed(connection, query.order_by(traces.c.seq.desc()))):
+        verdicts = decisions(connection, rows)
+        yield from ((row, verdicts[row.seq]) for row in rows)
+
+
+def _page(connection: Connection, request: ListTraces) -> tuple[Sequence[int], int]:
+    wanted = request.conditions()
+    if request.eval_verdict in VERDICTS:
+        seqs = [row.seq for row, verdict in decided(connection, wanted) if verdict == request.eval_verdict]
+        return seqs[request.offset :][: request.limit], len(seqs)
+    wanted += [traces.c.quality == request.eval_verdict] if request.eval_verdict else []
+    page = select(traces.c.seq).where(*wanted).order_by(traces.c.seq.desc()).limit(request.limit).offset(request.offset)
+    total = connection.execute(select(func.count()).select_from(traces).where(*wanted)).scalar_one()
+    return connection.scalars(page).all(), total
+
+
 @operation("GET", "/traces")
 def list_traces(workspace: Workspace, request: ListTraces) -> TraceList:
     """Newest arrival first."""
-    wanted = request.conditions()
-    page = select(traces.c.seq).where(*wanted).order_by(traces.c.seq.desc()).limit(request.limit).offset(request.offset)
     with workspace.database.read() as connection:
-        total = connection.execute(select(func.count()).select_from(traces).where(*wanted)).scalar_one()
+        page, total = _page(connection, request)
         rows = list(connection.execute(_WITH_BODIES.where(traces.c.seq.in_(page)).order_by(traces.c.seq.desc())))
-        unpacker, decided = Unpacker(connection), decisions(connection, rows)
-        summaries = [_summary(row, unpacker.document(row.body), decided[row.seq]) for row in rows]
+        unpacker, verdicts = Unpacker(connection), decisions(connection, rows)
+        summaries = [_summary(row, unpacker.document(row.body), verdicts[row.seq]) for row in rows]
     return TraceList(summaries, total, request.limit, request.offset)
 
 
@@ -125,6 +147,12 @@ def _as_stored(row: Any, document: dict[str, Any], scores: list[Score]) -> dict[
     return document | {"eval_scores": msgspec.to_builtins(scores)} if scores else document
 
 
+def built_ins(connection: Connection, row: Any) -> list[Score]:
+    trace, seconds = read_trace(documents_by_id(connection, [row.id])[row.id]), (row.ended_at - row.started_at) / 1e6
+    worked = [call.worked for call in tool_calls(trace)]
+    return built_in_scores(trace.status == "success", bool(trace.answer.strip()), worked, seconds, row.tokens)
+
+
 class ShowTrace(msgspec.Struct):
     """`repaired` shows the latest revision in place of the original."""
 
@@ -143,9 +171,9 @@ def show_trace(workspace: Workspace, request: ShowTrace) -> dict[str, Any]:
         original = connection.execute(select(bodies.c.body).where(bodies.c.seq == row.seq)).scalar_one()
         document = Unpacker(connection).document(revised[-1].body if request.repaired and revised else original)
         scores, decision = scores_of(connection, [row.seq]).get(row.seq, []), decisions(connection, [row])[row.seq]
-    trace, seconds = read_trace(document), (row.ended_at - row.started_at) / 1e6
-    worked = [call.worked for call in tool_calls(trace)]
-    built_in = built_in_scores(trace.status == "success", bool(trace.answer.strip()), worked, seconds, row.tokens)
+        built_in, trace = built_ins(connection, row), read_trace(document)
+        noted = select(annotations.c.document).where(annotations.c.seq == row.seq).order_by(annotations.c.position)
+        notes = list(map(parse, connection.scalars(noted)))
     return _as_stored(row, document, scores) | {
         "status": trace.status,
         "source_type": trace.source_type,
@@ -154,6 +182,7 @@ def show_trace(workspace: Workspace, request: ShowTrace) -> dict[str, Any]:
         "eval_verdict": decision,
         "eval_score": row.quality_avg,
         "built_in_scores": msgspec.to_builtins(built_in),
+        "annotations": notes,
         "repairs": [{"batch_id": each.repair_id, "manifest_id": each.target_id} for each in revised],
     }
 

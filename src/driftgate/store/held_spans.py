@@ -1,0 +1,37 @@
+"""Spans of traces that show no model or tool so far. The span that does may come in a later request."""
+
+from collections.abc import Iterable
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from driftgate.agents.span_attributes import RawSpan
+from driftgate.agents.traces import days_ago, now
+from driftgate.files.json_text import encode
+from driftgate.redaction import Redactor
+from driftgate.store.database import in_batches, insert_rows, present
+from driftgate.store.tables import held_spans
+
+HELD_DAYS = 1
+_spans_in = msgspec.json.Decoder(list[RawSpan]).decode
+
+
+def take_held(connection: Connection, trace_ids: Iterable[str]) -> dict[str, list[RawSpan]]:
+    """They are no longer held afterwards."""
+    taken = held_spans.delete().returning(held_spans.c.trace_id, held_spans.c.document)
+    return {
+        trace_id: _spans_in(document)
+        for batch in in_batches(present(connection, held_spans.c.trace_id, trace_ids))
+        for trace_id, document in connection.execute(taken.where(held_spans.c.trace_id.in_(batch))).all()
+    }
+
+
+def hold(connection: Connection, spans_by_trace: dict[str, list[RawSpan]]) -> None:
+    if not spans_by_trace:
+        return
+    redactor, arrival = Redactor(), now()
+    rows = [(key, arrival, encode(redactor.value(msgspec.to_builtins(spans)))) for key, spans in spans_by_trace.items()]
+    insert_rows(connection, held_spans, rows)
+    # More go than come, and never so many at once that the request would wait.
+    expired = select(held_spans.c.trace_id).where(held_spans.c.created_at < days_ago(HELD_DAYS))
+    connection.execute(held_spans.delete().where(held_spans.c.trace_id.in_(expired.limit(len(rows) + 1000))))
