@@ -24,7 +24,7 @@ class Refused(msgspec.Struct):
 
 
 def openapi_document() -> Schema:
-    types = [Refused, Verified, ImportReport]
+    types: list[Any] = [Refused, Verified, ImportReport]
     for each in OPERATIONS.values():
         types += [each.request_type, each.row_type or each.response_type]
     references, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")

@@ -1,6 +1,6 @@
 """OTLP over HTTP, at `/v1/traces`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 

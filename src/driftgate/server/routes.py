@@ -14,7 +14,6 @@ from litestar.response import Stream
 from litestar.types import ASGIApp, Receive, Scope, Send
 
 from driftgate.errors import DriftgateError, suggest
-from driftgate.files.json_text import BadJson, parse
 from driftgate.server.desk import Call, Desk, Lane, json_in, json_reply, refusal, require_role
 from driftgate.workspace.base import API_PATH, IN_QUERY, Operation, checked_request
 from driftgate.workspace.dataset_files import jsonl_chunks, parquet_chunks

@@ -49,7 +49,7 @@ def _form(content_type: str, body: bytes) -> dict[str, bytes]:
         raise refusal(415, "send the file as multipart/form-data")
     try:
         limits = {"spool_limit": MAX_BODY_BYTES, "memory_limit": MAX_BODY_BYTES}
-        parts = multipart.MultipartParser(io.BytesIO(body), options["boundary"], **limits)  # type: ignore[arg-type]
+        parts = multipart.MultipartParser(io.BytesIO(body), options["boundary"], **limits)
         return {part.name or "": part.raw for part in parts}
     except multipart.MultipartError as error:
         raise refusal(400, f"the form cannot be read: {error}") from error

@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 import prometheus_client as prometheus
+from litestar.enums import ScopeType
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from driftgate.agents.traces import timestamp
@@ -59,7 +60,7 @@ def watched(app: ASGIApp, metrics: Metrics) -> ASGIApp:
     """Logs and counts each request. The query is left out, as it may hold a token."""
 
     async def watching(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] != ScopeType.HTTP:
             return await app(scope, receive, send)
         started, status, path, method = time.perf_counter(), 500, scope["path"], str(scope.get("method"))
 

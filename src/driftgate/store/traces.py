@@ -19,9 +19,22 @@ from driftgate.store.bodies import SHORTEST_SHARED, Packer, Unpacker, hashes_in
 from driftgate.store.catalog import Catalog
 from driftgate.store.database import in_batches, insert_rows, present, streamed, take_seqs
 from driftgate.store.sources import Sources
-from driftgate.store.tables import annotations, evaluators, unscored, bodies, dataset_rows, revisions, scores, shapes, storable, texts, traces
+from driftgate.store.tables import (
+    annotations,
+    bodies,
+    dataset_rows,
+    evaluators,
+    revisions,
+    scores,
+    shapes,
+    storable,
+    texts,
+    traces,
+    unscored,
+)
 
 MAX_TRACE_BYTES = 32_000_000
+CLASH = "trace_id_conflict: another trace has this id"
 # Before an incomplete trace is scored, in microseconds.
 _WAIT_FOR_THE_REST = 120_000_000
 calls_in = msgspec.json.Decoder(list[Call]).decode
@@ -60,7 +73,8 @@ class _Ready(msgspec.Struct, gc=False):
 class Batch:
     """Traces are checked and packed by `add`, so that the transaction in `store` is short."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, refuse_clashes: bool = False) -> None:
+        self._refuses_clashes = refuse_clashes
         self._ready: dict[str, _Ready] = {}
         self._packer = Packer()
         self._redactor = Redactor()
@@ -85,6 +99,8 @@ class Batch:
             calls = [Call(call.name, call.args, call.wrapper) for call in tool_calls(trace)]
             times = period(trace, self._arrival)
             self._ready[trace_id] = _Ready(trace_id, trace, calls, times, self._packer.pack(data, shared_texts(trace)))
+        elif self._refuses_clashes and self._unpacked(trace_id) != msgspec.json.decode(data):
+            raise BadTrace(CLASH)
         return trace_id
 
     def clashes(self, connection: Connection) -> set[str]:
@@ -227,7 +243,9 @@ def forget_evaluator_scores(connection: Connection, seqs: Iterable[int]) -> None
 
 def link_of(stored: dict[str, Any]) -> dict[str, Any]:
     """The fields that were set when the trace was linked as a replay, if it was."""
-    return {key: stored.get(key) for key in ("replay_of", "source_type", "manifest_id")} if "replay_of" in stored else {}
+    return (
+        {key: stored.get(key) for key in ("replay_of", "source_type", "manifest_id")} if "replay_of" in stored else {}
+    )
 
 
 def documents_by_id(connection: Connection, trace_ids: Iterable[str]) -> dict[str, dict[str, Any]]:

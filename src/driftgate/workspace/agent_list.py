@@ -37,5 +37,7 @@ def list_agents(workspace: Workspace, request: ListAgents) -> AgentList:
             count, last = connection.execute(select(func.count(), func.max(traces.c.started_at)).where(mine)).one()
             newest = manifests.select().order_by(manifests.c.status == "observed", manifests.c.seq.desc()).limit(1)
             row = connection.execute(newest.where(manifests.c.agent_name == name)).first()
-            agents.append(AgentSummary(name, count, timestamp(last) if count else None, row and summary_of(row)))
+            agents.append(
+                AgentSummary(name, count, timestamp(last) if count else None, summary_of(row) if row else None)
+            )
     return AgentList(agents, len(names))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 import msgspec
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from driftgate.agents.manifests import AgentName
 from driftgate.agents.rows import Row, RowShape, reshaped

@@ -14,11 +14,10 @@ from driftgate.files.json_text import BadJson, encode, parse, plain
 from driftgate.store.database import in_batches, present
 from driftgate.store.held_spans import hold, take_held
 from driftgate.store.tables import storable, traces
-from driftgate.store.traces import Batch, documents_by_id, link_of
+from driftgate.store.traces import CLASH, Batch, documents_by_id, link_of
 from driftgate.workspace.base import Workspace, operation
 from driftgate.workspace.manifests import register_in
 
-CLASH = "trace_id_conflict: another trace is stored under this id"
 _PER_TRANSACTION = 4000
 
 
@@ -75,7 +74,7 @@ def store_traces(workspace: Workspace, request: IngestTraces, *, refuse_clashes:
     errors: list[Refusal] = []
 
     def read(rows: list[tuple[int, Any]]) -> Batch:
-        batch = Batch()
+        batch = Batch(refuse_clashes=refuse_clashes)
         for index, document in rows:
             try:
                 data = bytes(document) if type(document) is msgspec.Raw else None

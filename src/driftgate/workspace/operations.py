@@ -3,26 +3,33 @@
 from typing import Any
 
 from driftgate.workspace import (
+    agent_list,
+    annotating,
     cases,
     compatibility,
     dataset_build,
     datasets,
     evaluating,
     evaluators,
+    impact,
     ingest,
     keys,
     manifests,
     regression,
     repairs,
+    replay_exports,
     replays,
     runs,
     scoring,
+    sending,
     traces,
+    verdicts,
 )
 from driftgate.workspace.base import Operation
 
 _MODULES = (
     *(ingest, traces, scoring, manifests, regression, compatibility, repairs),
+    *(sending, verdicts, annotating, agent_list, impact, replay_exports),
     *(evaluators, evaluating, replays, datasets, dataset_build, cases, keys, runs),
 )
 OPERATIONS: dict[str, Operation[Any, Any]] = {

@@ -12,10 +12,17 @@ from driftgate.agents.grading import VERDICTS, Verdict
 from driftgate.agents.traces import now, read_trace, timestamp
 from driftgate.errors import DriftgateError, suggest
 from driftgate.files.json_text import encode
-from driftgate.store.database import Conflict, find_row, in_batches, present
+from driftgate.store.database import Conflict, find_row, present
 from driftgate.store.tables import replay_tasks, replays, traces
 from driftgate.workspace.base import Workspace, operation
-from driftgate.workspace.replays import CreateReplay, SubmitReplay, chosen_members, new_task, replay_survey, submit_replay
+from driftgate.workspace.replays import (
+    CreateReplay,
+    SubmitReplay,
+    chosen_members,
+    new_task,
+    replay_survey,
+    submit_replay,
+)
 from driftgate.workspace.survey import Member, Survey
 
 

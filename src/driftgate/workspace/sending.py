@@ -7,8 +7,9 @@ import msgspec
 from driftgate.agents.traces import read_trace
 from driftgate.errors import DriftgateError
 from driftgate.store.database import Conflict
+from driftgate.store.traces import CLASH
 from driftgate.workspace.base import Workspace, operation
-from driftgate.workspace.ingest import CLASH, Ingested, IngestTraces, Refusal, store_traces
+from driftgate.workspace.ingest import Ingested, IngestTraces, Refusal, store_traces
 
 
 class SendTrace(msgspec.Struct):

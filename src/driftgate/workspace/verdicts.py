@@ -14,7 +14,7 @@ from driftgate.store.tables import shapes, traces
 from driftgate.store.traces import scores_of
 from driftgate.workspace.base import Workspace, operation
 from driftgate.workspace.manifests import policy_of
-from driftgate.workspace.survey import against_active
+from driftgate.workspace.survey import Condition, against_active
 from driftgate.workspace.traces import TraceFilter, built_ins, decided, decisions
 
 
@@ -111,7 +111,7 @@ class TraceDecisions(msgspec.Struct):
 
 @operation("POST", "/traces/batch-decision")
 def decide_traces(workspace: Workspace, request: DecideTraces) -> TraceDecisions:
-    wanted = []
+    wanted: list[Condition] = []
     with workspace.database.read() as connection:
         if request.trace_ids is not None:
             wanted.append(traces.c.seq.in_([find_row(connection, traces, i, "trace").seq for i in request.trace_ids]))
