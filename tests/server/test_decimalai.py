@@ -107,7 +107,7 @@ def test_every_command_of_the_reference(served, decimalai, write):
     decimalai("datasets build --verdict keep", dataset)
     assert served.api("GET", f"/datasets/{dataset}")["versions"][1]["filters"]["allowed_verdicts"] == ["keep"]
     assert dataset[:12] in decimalai("datasets list")
-    assert "v2" in decimalai("datasets show", dataset)
+    assert decimalai("datasets show", dataset).count("ready") == 2
     decimalai("datasets pull -o rows.jsonl --version v1", dataset)
     decimalai("datasets pull -o rows.parquet --version 1", dataset)
     assert len(Path("rows.jsonl").read_text("utf-8").splitlines()) == rows > 0
