@@ -11,7 +11,7 @@ $(READY): pyproject.toml constraints.txt
 	touch $@
 
 demo: $(READY)
-	$(BIN)/driftgate run --config examples/support
+	$(BIN)/driftgate demo
 
 test: $(READY)
 	$(BIN)/python -m compileall -q src

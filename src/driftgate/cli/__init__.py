@@ -35,6 +35,8 @@ for command in (
 
 
 def main() -> NoReturn:
+    if os.environ.get("_DRIFTGATE_COMPLETE"):
+        driftgate.main(prog_name="driftgate")
     # Large runs make millions of objects that all stay alive; looking for cycles among them is wasted time.
     gc.set_threshold(200_000)
     sys.exit(_exit_code())

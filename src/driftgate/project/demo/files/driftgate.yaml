@@ -1,0 +1,4 @@
+contracts:
+  - contracts/*.yaml
+agents:
+  support: agent.yaml
