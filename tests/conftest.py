@@ -135,6 +135,7 @@ class Seen:
     path: str
     headers: dict
     body: object
+    method: str
     at: float = field(default_factory=time.monotonic)
 
 
@@ -160,7 +161,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        seen = Seen(self.path, {key.lower(): value for key, value in self.headers.items()}, json.loads(body or "null"))
+        given = {key.lower(): value for key, value in self.headers.items()}
+        seen = Seen(self.path, given, json.loads(body or "null"), self.command)
         self.server.seen.append(seen)
         reply = self.server.respond(seen)
         if reply is None:
@@ -176,7 +178,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"%x\r\n%s\r\n" % (len(part), part))
         self.wfile.write(b"0\r\n\r\n")
 
-    do_GET = do_POST
+    do_GET = do_PATCH = do_POST
 
     def log_message(self, *arguments):
         pass

@@ -165,6 +165,7 @@ def test_an_error_never_replaces_what_is_not_a_report_or_is_being_read(cli, writ
     kept = {path: path.read_bytes() for path in (write("cases.csv", "input\nq\n"), folder / "run.json")}
     done = cli("test", "qa.yaml", "--repeats", 0, "-f", "junit", "-o", "cases.csv")
     assert (done.code, red_tests(done.out)) == (2, ["verdict"])
+    assert looks_red("markdown", cli("run", "--no-such", "-f", "markdown").out)
     assert cli("diff", "run.json", "missing.json", "--output=./run.json").code == 2
     assert cli("report", "run.json", "-f", "markdown", "-o", "run.json").code == 2
     assert {path: path.read_bytes() for path in kept} == kept

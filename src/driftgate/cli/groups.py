@@ -1,5 +1,7 @@
 """The command, and the groups whose subcommands come from more than one module."""
 
+from typing import Any
+
 import click
 
 from driftgate.version import __version__
@@ -8,6 +10,16 @@ from driftgate.version import __version__
 class _InOrder(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        words = list(ctx.args)
+        try:
+            return super().invoke(ctx)
+        except (click.NoSuchOption, click.BadOptionUsage) as error:
+            # No option has been read yet, and the error must still be reported as --format and --output ask.
+            if error.ctx:
+                error.ctx.command.make_context(None, words, resilient_parsing=True, ignore_unknown_options=True)
+            raise
 
 
 @click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"]})
