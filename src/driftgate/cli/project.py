@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     "--trigger", "-t", type=click.Choice(["cli", "ci", "watch"]), help="What started this run, for the record."
 )
 @click.option("--quiet", is_flag=True, help="No progress or messages; only the report and errors.")
+@click.option("--upload", is_flag=True, help="Send the runs to the team's server. Exit 2 if that fails.")
+@click.option("--base-url", help="With --upload: the server. Default: DRIFTGATE_BASE_URL.")
+@click.option("--api-key", help="With --upload: its key. Default: DRIFTGATE_API_KEY.")
 @options.asking
 @scaling.ray
 @options.reporting
@@ -48,6 +51,8 @@ def run(contract: str | None, given: str | None, **arguments: Any) -> int:
         return _decide(contract, given, arguments["format"] == "json", arguments["healthcheck"], **for_one_input)
     options.refuse_given(for_one_input, "needs a CONTRACT and an INPUT")
     options.refuse_given(["only"] if contract else [], "does not go with a CONTRACT")
+    options.refuse_given([] if arguments["upload"] else ["base_url", "api_key"], "needs --upload")
+    options.refuse_given(["upload"] if arguments["dry_run"] else [], "does not go with --dry-run")
     from driftgate.project.running import select_contracts
 
     only = arguments.pop("only")
@@ -62,6 +67,9 @@ def run_selected(
     quiet: bool,
     trigger: Any,
     with_properties: bool,
+    upload: bool = False,
+    base_url: str | None = None,
+    api_key: str | None = None,
     **arguments: Any,
 ) -> int:
     import asyncio
@@ -90,7 +98,13 @@ def run_selected(
     chosen = Options(
         trigger=trigger or ("ci" if ci else "cli"), ci=ci, mode="all" if with_properties else "test", **arguments
     )
+    if upload:
+        from driftgate.project import uploading
+
+        server = uploading.upload_target(project, base_url, api_key)
     outcome = asyncio.run(run_project(project, chosen, watcher(), reporting.output))
+    if upload:
+        uploading.upload(outcome, server)
     for error in outcome.errors:
         named = error.contract in error.error or len(project.contracts) == 1
         console.say(f"error: {error.error}" if named else f"error: {error.contract}: {error.error}")

@@ -3,7 +3,6 @@
 import logging
 import os
 import secrets
-import shutil
 import signal
 import socket
 import sys
@@ -11,14 +10,15 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
 
 from driftgate.errors import DriftgateError, describe
 
 LOCAL = "local"
-# Besides what .gitignore and .rayignore name.
-LEFT_BEHIND = [".env", ".env.*", "*.env", ".envrc", ".driftgate", ".regtrace", ".git", ".venv", "venv", "__pycache__"]
+# Besides what .gitignore and .rayignore name. The first is any hidden name, such as `.env` or `.ssh`.
+_LEFT_BEHIND = [".?*", "*.env", "__pycache__"]
 LOCAL_NODE: dict[str, Any] = {
     "include_dashboard": False,
     # Only batches of cases and answers pass through it.
@@ -127,29 +127,31 @@ def _connect(address: str, root: Path | None, stack: ExitStack) -> None:
     reset_auth_token_state()
     if threading.current_thread() is threading.main_thread():
         stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
-    left = stack.enter_context(ExitStack())
+    node: dict[str, Any] = {}
+    if address == LOCAL:
+        # Ray's own folder, with its copy of the project, is open to every user. Sockets' paths must be short.
+        parent = os.environ.get("RAY_TMPDIR") or ("/tmp" if os.name == "posix" else None)
+        folder = stack.enter_context(TemporaryDirectory(prefix="driftgate-", dir=parent, ignore_cleanup_errors=True))
+        node = LOCAL_NODE | {"_temp_dir": folder}
     stack.callback(ray.shutdown, wait_for_processes=True)
     try:
-        context: Any = ray.init(
+        ray.init(
             address,
             runtime_env=root and _with_project(root),
             logging_level=logging.CRITICAL,
             log_to_driver=False,
-            **(LOCAL_NODE if address == LOCAL else {}),
+            **node,
         )
     except ray.exceptions.RuntimeEnvSetupError as error:
         advice = "name what workers do not need in a .rayignore file there"
         raise DriftgateError(f"cannot send '{root}' to Ray: {last_line(error)}; {advice}") from error
     except Exception as error:
         raise DriftgateError(f"cannot use Ray at '{address}': {describe(error).splitlines()[0]}") from error
-    if address == LOCAL:
-        # It holds a copy of the project.
-        left.callback(shutil.rmtree, context["session_dir"], ignore_errors=True)
 
 
 def _with_project(root: Path) -> dict[str, Any]:
     environments = [f"/{marker.parent.name}" for marker in root.glob("*/pyvenv.cfg")]
-    return {"working_dir": str(root), "excludes": LEFT_BEHIND + environments}
+    return {"working_dir": str(root), "excludes": _LEFT_BEHIND + environments}
 
 
 def last_line(error: Exception) -> str:

@@ -147,7 +147,10 @@ class Worker:
         try:
             await service.open()
         except DriftgateError as error:
-            raise DriftgateError(f"on a Ray worker: {str(error).replace(f'{self._root}{os.sep}', '')}") from error
+            if str(self._root) not in str(error) and not isinstance(error.__cause__, ImportError | OSError):
+                raise
+            why = "Workers get no hidden or git-ignored file, and use the packages of their own node"
+            raise DriftgateError(f"on a Ray worker: {str(error).replace(str(self._root), '.')}. {why}") from error
         finally:
             self._redactor = Redactor()
         self._closing.push_async_callback(service.close)
