@@ -65,7 +65,7 @@ class Rendering:
         """Never verbose, since GitHub drops a summary that is too long."""
         from driftgate.render.markdown import markdown
 
-        return f"{markdown(self.outline)}\n".encode(errors="backslashreplace")
+        return markdown(self.outline).encode(errors="backslashreplace")
 
     def _text(self, name: str) -> str:
         from driftgate.render import github, junit, markdown

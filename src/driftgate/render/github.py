@@ -29,8 +29,7 @@ def annotations(outline: Outline, locate: Callable[[str], str | None]) -> Iterat
         yield from command(section.status, title, [section.summary, *remedy], section.file)
     for section in outline.sections:
         for item in section.troubles():
-            if item.reasons != [section.summary]:
-                yield from command(item.status, f"{section.name}: {item.title}", item.lines(VALUE_WIDTH), section.file)
+            yield from command(item.status, f"{section.name}: {item.title}", item.lines(VALUE_WIDTH), section.file)
 
 
 def _data(text: str) -> str:

@@ -59,6 +59,8 @@ class _Writer:
         yield from self._notes(outline.notes)
         for section in outline.sections:
             yield from self._section(section)
+        # A blank line, for whatever is added after it.
+        yield ""
 
     def _text(self, value: Any) -> str:
         return _code(value, self._width)
@@ -70,7 +72,7 @@ class _Writer:
         if self._rows == 0:
             return
         troubles = section.troubles()
-        for verdict in (item for item in troubles if item.kind == "verdict" and item.reasons != [section.summary]):
+        for verdict in (item for item in troubles if item.kind == "verdict"):
             yield from self._notes(verdict.reasons)
         yield from self._items([item for item in troubles if item.is_gate and item.kind != "verdict"])
         for _, items in groupby(_by_kind([item for item in troubles if not item.is_gate]), lambda item: item.kind):
@@ -97,7 +99,8 @@ class _Writer:
         for item in shown:
             facts = {title: self._text(value) or "(empty)" for title, value in item.facts}
             why = "<br>".join(map(self._text, item.reasons[: self._rows]))
-            rows.append([_MARKS[item.status], self._text(item.name), *(facts.get(t, "") for t in titles), why])
+            mark = _MARKS[item.status].replace(" ", "\N{NO-BREAK SPACE}")
+            rows.append([mark, self._text(item.name), *(facts.get(t, "") for t in titles), why])
         kind = "gate" if shown[0].is_gate else shown[0].kind
         yield from _table(["", *map(str.capitalize, (kind, *titles)), "Why"], rows, len(items))
 

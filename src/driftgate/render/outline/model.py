@@ -69,8 +69,9 @@ class Section(msgspec.Struct):
         return f"{self.grade}. {self.summary}" if self.grade else self.summary
 
     def troubles(self) -> list[Item]:
-        """Gates first, and then the worst."""
+        """Gates first, and then the worst; but no gate that only repeats the summary."""
         found = [item for item in self.items if item.status not in ("pass", "skip")]
+        found = [item for item in found if not item.is_gate or item.reasons != [self.summary]]
         return sorted(found, key=lambda item: (not item.is_gate, item.status == "warn"))
 
 
