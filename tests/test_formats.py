@@ -117,11 +117,11 @@ def test_every_format_is_red_exactly_when_the_exit_code_is():
 @example(HOSTILE)
 def test_hostile_text_stays_text(text):
     items = [Item("gate", text, "fail", [text]), Item("case", text, "fail", [text], [("input", text)])]
-    section = Section(text, "fail", text, items, text, Table(["Metric"], [[text]]), [text])
+    section = Section(text, "fail", f"{text}.", items, text, Table(["Metric"], [[text]]), [text])
     outline = Outline("fail", "", [section], [text])
     page = Page(source := markdown(outline, verbose=True))
     assert page.tags <= OUR_TAGS
-    assert page.text.count(literal(text).strip().replace("\ufffe", "\ufffd")) >= 8
+    assert page.text.count(literal(text).strip().replace("\ufffe", "\ufffd")) >= 9
     assert not re.search(r"www\.|://|@", source)
     xml = junit(outline)
     assert len(red_tests(xml)) == 2

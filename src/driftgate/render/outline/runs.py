@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from driftgate.contracts.regtrace.golden_sets import GENERATOR
 from driftgate.render.ansi import literal
 from driftgate.render.comparisons import against_first, side_by_side_summary
 from driftgate.render.outline.agents import regression_section
@@ -137,7 +138,8 @@ def _remedy(record: RunRecord) -> Remedy | None:
     lead = "If this change is intended, run this and commit the baseline file."
     if any(check.status == "fail" and check.gate not in gates for check in record.checks):
         lead += " The gates that do not look at the baseline must still hold."
-    return Remedy(lead, [shlex.join(["driftgate", *words]) for words in (["run", where], ["baseline", *change])])
+    run = ["run", where, *["--generate"] * (record.backend.name == GENERATOR)]
+    return Remedy(lead, [shlex.join(["driftgate", *words]) for words in (run, ["baseline", *change])])
 
 
 def _can_be_typed(word: str) -> bool:
