@@ -14,6 +14,9 @@ import pytest
 import requests
 import sqlalchemy as sa
 
+from driftgate.contracts.judges import read_judge
+from driftgate.contracts.settings import Block, Reader
+from driftgate.files.documents import Document
 from driftgate.project.state import State
 from driftgate.server.running import Server
 from driftgate.store.database import Database
@@ -53,6 +56,21 @@ class Served:
         return old["manifest_id"], new["manifest_id"]
 
 
+def judge_settings(service, **settings):
+    return {"provider": "openai", "url": service.url, "model": "m", "max_retries": 0} | settings
+
+
+def judge_at(service, **settings):
+    document = Document("judge", judge_settings(service, **settings))
+    return read_judge(Block(document.value, document, ()), Reader())
+
+
+def ruling(score):
+    content = json.dumps({"reason": "So it is.", "pass": score >= 0.7, "score": score, "confidence": 1})
+    choice = {"message": {"content": content}, "finish_reason": "stop"}
+    return {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 1000}}
+
+
 def workspace_in(folder, store=None):
     """On the store that commands run in `folder` use, or on a database URL."""
     state = State(Path(folder).absolute())
@@ -74,6 +92,13 @@ def serving(folder, store=None, judge=None, **settings):
     finally:
         server.stop()
         thread.join(60)
+
+
+def run_server(folder, pipe):
+    """For a child process, which sends its URL down the pipe."""
+    server = Server(workspace_in(folder), folder)
+    pipe.send(server.url)
+    server.run()
 
 
 @contextmanager

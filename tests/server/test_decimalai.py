@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow.parquet
 import pytest
-from server_kit import SUPPORT, serving
+from server_kit import SUPPORT, judge_at, ruling, serving
 
 # Runs the client's real entry point once for each line of its input, as importing it takes longer than a command.
 RUNNER = """
@@ -121,3 +121,66 @@ def test_every_command_of_the_reference(served, decimalai, write):
     assert "100%" in decimalai("replay run --agent-fn agent:run", batch)
     assert served.api("GET", f"/replay/batches/{batch}")["passed"] == 2
     assert served.api("GET", "/traces", source_type="eval_replay")["total"] == 2
+
+
+SDK = """
+import json, os, decimalai, agent
+from decimalai import evals, replay
+from decimalai._client import DecimalAIClient
+
+url, key, name = os.environ["DECIMAL_BASE_URL"], os.environ["DECIMAL_API_KEY"], "support-agent"
+decimalai.init(api_key=key, base_url=url, agent_name=name)
+client = DecimalAIClient(key, url)
+new, old = (each["id"] for each in client.list_manifests()["manifests"])
+seen = {"impact": client.impact_report(name), "diff": client.diff_manifest(new), "prompts": client.get_replay_prompts(name)}
+results = replay.run(agent.run, name, limit=2)
+seen["replayed"] = [results.total, results.passed]
+seen["batches"] = client.list_replay_batches()
+seen["task"] = client.get_replay_task(client.get_replay_batch(seen["batches"]["batches"][0]["id"])["tasks"][0]["id"])
+stale = seen["prompts"]["prompts"][0]
+decimalai.ingest_raw_batch([
+    {"id": f"turn{n}", "agent_name": name, "session_id": "s", "user_input_preview": f"Q{n}", "final_output": "A",
+     "manifest_id": old, "started_at": f"2020-01-0{n + 1}", "llm_calls": calls}
+    for n, calls in enumerate([[], client.get_trace(stale["trace_id"])["llm_calls"]])
+])
+seen["sessions"] = [[turn.is_trigger for turn in each.turns] for each in replay.get_sessions(name) if each.session_id == "s"]
+decimalai.score("turn0", "accuracy", 0.2)
+client.annotate_trace("turn0", "Wrong order", correctness="incorrect", tags=["a"])
+client.register_evals([evals.eval(name="is_short")(lambda trace: True)], name)
+seen["evaluators"] = client.list_evaluators(name)
+seen["judged"] = evals.Relevance(use_server=True)(evals.TraceData(id="turn1", input="Q", output="A", status="success")).score
+seen["scores"], seen["why"] = client.get_eval_scores("turn0"), client.get_eval_breakdown("turn0")
+seen["decisions"] = [client.get_decision("turn0"), client.batch_decision(["turn0"]), client.batch_decision(manifest_id=old)]
+seen["stats"], seen["agents"] = client.get_eval_stats(name), client.list_agents()
+check = client.run_regression_check(name, decimalai.flush_manifest_for_ci(name, prompts={"system": "Hi"})["manifest_id"])
+seen["checks"], seen["check"] = client.list_regression_checks(name), client.get_regression_check(check["id"])
+print(json.dumps(seen))
+"""
+
+
+def test_the_sdk_traces_replays_and_reads(served, serve, write):
+    served.workspace.judge = judge_at(serve(lambda seen: ruling(0.9)))
+    served.load_support()
+    compat = served.api("GET", "/agents/support-agent/compat-summary")
+    write("agent.py", AGENT)
+    done = subprocess.run([sys.executable, "-c", SDK], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    seen = json.loads(done.stdout.splitlines()[-1])
+    assert seen["impact"]["compat_summary"] == {name: compat[name] for name in ("keep", "repair", "replay", "drop")}
+    assert seen["diff"]["diff"]["summary"]["breaking_surfaces"]
+    assert {each["verdict"] for each in seen["prompts"]["prompts"]} == {"replay", "drop"}
+    assert (seen["replayed"], seen["batches"]["batches"][0]["passed"], seen["task"]["outcome"]) == ([2, 2], 2, "win")
+    assert seen["sessions"] == [[False, True]]
+    assert [(each["name"], each["enabled"]) for each in seen["evaluators"]["evaluators"]] == [("is_short", False)]
+    assert seen["judged"] == 0.9
+    assert {"accuracy", "annotation", "completion"} < {each["name"] for each in seen["scores"]["quality_scores"]}
+    assert (seen["why"]["eval_verdict"], seen["why"]["quality_avg"]) == ("drop", 0.1)
+    one, some, of_manifest = seen["decisions"]
+    assert (one["verdict"], some["verdict_counts"], of_manifest["total"]) == ("drop", {"drop": 1}, 32)
+    assert served.api("GET", "/traces", eval_verdict="drop", session_id="s")["traces"][-1]["id"] == "turn0"
+    assert served.api("GET", "/traces/turn0")["annotations"][0]["notes"] == "Wrong order"
+    assert seen["stats"]["verdict_breakdown"]["fail"] >= 1
+    assert [(each["agent_name"], each["trace_count"]) for each in seen["agents"]["agents"]] == [("support-agent", 34)]
+    assert seen["checks"]["regression_checks"][0]["id"] == seen["check"]["id"]
+    prompts = [each for each in seen["check"]["diff_summary"]["changes"] if each["type"].startswith("prompt")]
+    assert prompts[0]["detail"]["policy"] == {"name": "default", "disposition": "replay", "implies": "warn"}

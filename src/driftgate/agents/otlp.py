@@ -1,6 +1,5 @@
 """Spans from OTLP's JSON encoding."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -61,7 +60,7 @@ def _value(written: dict[str, Any] | None) -> Any:
 
 
 def hex_id(text: str, digits: int, field: str) -> str:
-    if not re.fullmatch(f"[0-9a-fA-F]{{{digits}}}", text) or not text.strip("0"):
+    if len(text) != digits or text.strip("0123456789abcdefABCDEF") or not text.strip("0"):
         raise BadTrace(f"{field}: '{text[:50]}' is not {digits} hex digits")
     return text.lower()
 

@@ -1,5 +1,6 @@
 """Reading one span's attributes, in the OpenTelemetry GenAI and OpenInference conventions, old and new."""
 
+from functools import cached_property
 from typing import Annotated, Any
 
 import msgspec
@@ -20,7 +21,7 @@ _AGENT_KEYS = ("gen_ai.", "llm.", "input.value", "output.value")
 _Time = Annotated[int, msgspec.Meta(ge=0, le=2**64 // 1000)]
 
 
-class RawSpan(msgspec.Struct, kw_only=True, gc=False):
+class RawSpan(msgspec.Struct, kw_only=True, dict=True):
     """A span as any sender gives it. Times are microseconds since 1970; `error` is None unless it failed."""
 
     trace_id: Annotated[str, msgspec.Meta(min_length=1, max_length=255)]
@@ -42,13 +43,25 @@ class RawSpan(msgspec.Struct, kw_only=True, gc=False):
         return None
 
     def text(self, *keys: str) -> str | None:
-        return None if (value := self.first(*keys)) is None else as_text(value)
+        return value if (value := self.first(*keys)) is None or type(value) is str else as_text(value)
+
+    def json(self, *keys: str) -> Any:
+        """As `first`, with JSON text as its value. Each text is read once, so leave the result unchanged."""
+        if type(value := self.first(*keys)) is not str:
+            return value
+        if value not in self._decoded:
+            self._decoded[value] = decoded(value)
+        return self._decoded[value]
+
+    @cached_property
+    def _decoded(self) -> dict[str, Any]:
+        return {}
 
     def count(self, *keys: str) -> int | None:
         value = decoded(self.first(*keys))
         return int(value) if type(value) in (int, float) and 0 <= value < 2**31 else None
 
-    @property
+    @cached_property
     def kind(self) -> str | None:
         """Our span type, or None if the span has nothing to do with a model."""
         if named := self.text("openinference.span.kind", "gen_ai.operation.name"):
@@ -122,15 +135,15 @@ def _from_parts(entry: dict[str, Any]) -> list[Message]:
 
 
 def _messages(span: RawSpan, structured: str, old: str, flat: str) -> list[Message]:
-    if entries := _objects(decoded(span.first(structured, old))):
+    if entries := _objects(span.json(structured, old)):
         return [message for entry in entries for message in _from_parts(entry)]
     return [_from_flat(entry) for entry in span.nested(flat) or span.nested(old)]
 
 
 def input_messages(span: RawSpan) -> list[Message]:
     messages = _messages(span, "gen_ai.input.messages", "gen_ai.prompt", "llm.input_messages")
-    messages = messages or messages_in(decoded(span.first("input.value", "gen_ai.prompt")))
-    if instructions := decoded(span.first("gen_ai.system_instructions")):
+    messages = messages or messages_in(span.json("input.value", "gen_ai.prompt"))
+    if instructions := span.json("gen_ai.system_instructions"):
         parts = [str(part.get("content", "")) for part in _objects(instructions)]
         return [{"role": "system", "content": "\n".join(parts) or as_text(instructions)}, *messages]
     return messages
@@ -149,7 +162,7 @@ def output_message(span: RawSpan) -> Message | None:
 
 
 def settings(span: RawSpan) -> dict[str, Any]:
-    value = decoded(span.first("llm.invocation_parameters"))
+    value = span.json("llm.invocation_parameters")
     return value if isinstance(value, dict) else {}
 
 
@@ -182,9 +195,9 @@ def offered_tools(span: RawSpan) -> list[dict[str, Any]]:
         known = {"description": span.text("tool.description", "gen_ai.tool.description")}
         return described_tools([{"name": tool_name(span), "parameters": span.first("driftgate.tool.schema")} | known])
     flat = [decoded(_inner(entry, "tool").get("json_schema")) for entry in span.nested("llm.tools")]
-    given = decoded(span.first("input.value")) if not flat else None
+    given = span.json("input.value") if not flat else None
     others = settings(span).get("tools") or (given.get("tools") if isinstance(given, dict) else None)
-    return described_tools(decoded(span.first("gen_ai.tool.definitions")) or flat or others)
+    return described_tools(span.json("gen_ai.tool.definitions") or flat or others)
 
 
 def is_incomplete(span: RawSpan) -> bool:
@@ -196,5 +209,5 @@ def is_incomplete(span: RawSpan) -> bool:
         keys += [
             f"{side}.value" for side in ("input", "output") if span.first(f"{side}.mime_type") == "application/json"
         ]
-    texts = [value for key in keys if isinstance(value := span.first(key), str) and value[:1] in ("{", "[")]
-    return any(not text.rstrip().endswith(("}", "]")) or decoded(text) is text for text in texts)
+    # JSON that is still text after reading could not be read.
+    return any(type(span.json(key)) is str and span.attributes[key][:1] in ("{", "[") for key in keys)

@@ -1,6 +1,7 @@
 """`serve` and `keys`."""
 
 import gc
+import math
 import signal
 import sys
 from pathlib import Path
@@ -8,28 +9,44 @@ from typing import Any
 
 import click
 
-from driftgate.cli import console
+from driftgate.cli import console, options
 from driftgate.cli.workspace import common
 
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=4318, show_default=True, help="0 takes a free one.")
-def serve(host: str, port: int) -> None:
+@click.option(
+    "--sample-rate",
+    type=click.FloatRange(0, 1),
+    default=1.0,
+    show_default=True,
+    help="The share of new traces that stored evaluators score.",
+)
+@click.option(
+    "--max-cost", type=click.FloatRange(0), metavar="USD", help="The most that the judge may cost a day.  [default: 5]"
+)
+@options.config
+def serve(host: str, port: int, sample_rate: float, max_cost: float | None, config: Path | None) -> None:
     """Serve the store to a team: the API, OpenTelemetry's endpoint and the dashboard.
 
     The first start prints an admin key, once.
     """
-    from driftgate.project.config import load_dotenv, project_around
+    from driftgate.project.config import load_dotenv, load_project, project_around
     from driftgate.project.workspaces import workspace_of
     from driftgate.server.dashboard import sign_in_link
     from driftgate.server.running import Server
+    from driftgate.server.scoring import ScoringLimits
+    from driftgate.server.watching import log_to_stderr
     from driftgate.workspace.keys import first_key
 
-    project = project_around(Path())
+    if math.isnan(sample_rate) or math.isnan(max_cost or 0):
+        raise click.UsageError("--sample-rate and --max-cost take numbers.")
+    project = load_project(config) if config else project_around(Path())
     load_dotenv(Path(), project.root)
     workspace = workspace_of(project)
-    server = Server(workspace, project.root.absolute(), host, port)
+    log_to_stderr()
+    server = Server(workspace, project.root.absolute(), host, port, ScoringLimits(sample_rate, max_cost))
     # The server passes a signal on once it has shut down, and that is no failure.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: server.stop())

@@ -7,6 +7,9 @@ import uvicorn
 
 from driftgate.errors import DriftgateError
 from driftgate.server.app import create_app
+from driftgate.server.scoring import Scorer, ScoringLimits
+from driftgate.server.watching import log
+from driftgate.version import __version__
 from driftgate.workspace.base import Workspace
 
 # Below the ten seconds after which OpenTelemetry's exporters give up.
@@ -17,9 +20,17 @@ _SHUTDOWN_PATIENCE_S = 20
 class Server:
     """It has its port from the start, so whoever connects before `run` only waits."""
 
-    def __init__(self, workspace: Workspace, root: Path, host: str = "127.0.0.1", port: int = 0) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        root: Path,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        limits: ScoringLimits | None = None,
+    ) -> None:
         self.workspace = workspace
         workspace.database.patience_s = STORE_PATIENCE_S
+        self._scorer = Scorer(workspace, limits or ScoringLimits())
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             self._socket = socket.create_server((host, port), family=family, backlog=2048)
@@ -43,10 +54,13 @@ class Server:
 
     def run(self) -> None:
         """Returns once the requests in hand are answered."""
+        log.info("started", extra={"facts": {"url": self.url, "version": __version__}})
         try:
-            self._uvicorn.run([self._socket])
+            with self._scorer:
+                self._uvicorn.run([self._socket])
         finally:
             self.workspace.database.close()
+            log.info("stopped")
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True

@@ -9,24 +9,24 @@ from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.traces import days_ago, now
 from driftgate.files.json_text import encode
 from driftgate.redaction import Redactor
-from driftgate.store.database import in_batches, insert_rows, present
+from driftgate.store.database import in_batches, insert_rows
 from driftgate.store.tables import held_spans
 
 HELD_DAYS = 1
 _spans_in = msgspec.json.Decoder(list[RawSpan]).decode
 
 
-def take_held(connection: Connection, trace_ids: Iterable[str]) -> dict[str, list[RawSpan]]:
-    """They are no longer held afterwards."""
-    taken = held_spans.delete().returning(held_spans.c.trace_id, held_spans.c.document)
+def held_of(connection: Connection, trace_ids: Iterable[str]) -> dict[str, list[RawSpan]]:
     return {
-        trace_id: _spans_in(document)
-        for batch in in_batches(present(connection, held_spans.c.trace_id, trace_ids))
-        for trace_id, document in connection.execute(taken.where(held_spans.c.trace_id.in_(batch))).all()
+        row.trace_id: _spans_in(row.document)
+        for batch in in_batches(trace_ids)
+        for row in connection.execute(held_spans.select().where(held_spans.c.trace_id.in_(batch)))
     }
 
 
-def hold(connection: Connection, spans_by_trace: dict[str, list[RawSpan]]) -> None:
+def hold(connection: Connection, spans_by_trace: dict[str, list[RawSpan]], in_place_of: Iterable[str]) -> None:
+    for batch in in_batches(in_place_of):
+        connection.execute(held_spans.delete().where(held_spans.c.trace_id.in_(batch)))
     if not spans_by_trace:
         return
     redactor, arrival = Redactor(), now()

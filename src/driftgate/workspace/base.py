@@ -10,7 +10,7 @@ import msgspec
 
 from driftgate.contracts.judges import JudgeSettings
 from driftgate.errors import DriftgateError
-from driftgate.store.database import Database
+from driftgate.store.database import Database, StoreUnavailable
 
 Request = TypeVar("Request", bound=msgspec.Struct)
 Response = TypeVar("Response")
@@ -26,6 +26,10 @@ MAX_BODY_BYTES = 64 * 2**20
 
 class TooLarge(DriftgateError):
     """The request is more than a server takes at once."""
+
+
+class ServerUnavailable(StoreUnavailable):
+    """The server is out of reach, or has been busy for too long."""
 
 
 def allows(role: Role, least: Role) -> bool:

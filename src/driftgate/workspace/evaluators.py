@@ -25,7 +25,7 @@ OF_THE_TRACE = ("skill_output_check", "tool_args_valid")
 class AddEvaluator(msgspec.Struct, kw_only=True):
     """What is left out comes from the template."""
 
-    agent_name: str | None = None
+    agent_name: Annotated[str, msgspec.Meta(max_length=255)] | None = None
     template_id: str | None = None
     name: Annotated[str, msgspec.Meta(max_length=255)] | None = None
     eval_type: EvalType | None = None
@@ -75,8 +75,7 @@ def _template(request: AddEvaluator) -> Template:
     return Template(request.name, "llm_judge", "quality", "", None, 0.5)
 
 
-@operation("POST", "/evaluators")
-def add_evaluator(workspace: Workspace, request: AddEvaluator) -> StoredEvaluator:
+def described(request: AddEvaluator) -> StoredEvaluator:
     template = _template(request)
     if template.eval_type == "deterministic" and request.prompt_template:
         raise DriftgateError(f"'{template.name}' asks no judge, so it takes no rubric")
@@ -86,7 +85,7 @@ def add_evaluator(workspace: Workspace, request: AddEvaluator) -> StoredEvaluato
     elif request.config:
         raise DriftgateError(f"'{template.name}' takes no --config")
     name = request.name or template.name
-    added = StoredEvaluator(
+    return StoredEvaluator(
         id=str(uuid.uuid4()),
         name=name,
         display_name=request.display_name or name.replace("_", " ").capitalize(),
@@ -99,6 +98,11 @@ def add_evaluator(workspace: Workspace, request: AddEvaluator) -> StoredEvaluato
         config=request.config or {},
         agent_name=request.agent_name or None,
     )
+
+
+@operation("POST", "/evaluators")
+def add_evaluator(workspace: Workspace, request: AddEvaluator) -> StoredEvaluator:
+    name = (added := described(request)).name
     with workspace.database.write() as connection:
         if any((e.name, e.agent_name) == (name, added.agent_name) for e in evaluators_of(connection, added.agent_name)):
             raise Conflict(f"there is an evaluator named '{name}' already; choose another --name, or remove it")

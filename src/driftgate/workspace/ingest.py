@@ -4,19 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection
 
-from driftgate.agents.manifests import is_agent_name
 from driftgate.agents.span_attributes import RawSpan
-from driftgate.agents.spans import observed_manifest, seen_in, spans_in, trace_from
 from driftgate.agents.traces import BadTrace
-from driftgate.files.json_text import BadJson, encode, parse, plain
-from driftgate.store.database import in_batches, present
-from driftgate.store.held_spans import hold, take_held
-from driftgate.store.tables import storable, traces
-from driftgate.store.traces import CLASH, Batch, documents_by_id, link_of
+from driftgate.files.json_text import BadJson, parse
+from driftgate.store.database import in_batches
+from driftgate.store.tables import storable
+from driftgate.store.traces import CLASH, Batch
+from driftgate.workspace.assembly import Assembly
 from driftgate.workspace.base import Workspace, operation
-from driftgate.workspace.manifests import register_in
 
 _PER_TRANSACTION = 4000
 
@@ -105,49 +101,13 @@ def store_traces(workspace: Workspace, request: IngestTraces, *, refuse_clashes:
 @operation("POST", "/spans", "ingest")
 def ingest_spans(workspace: Workspace, request: IngestSpans) -> Ingested:
     """Spans are only held while none of their trace has to do with a model, as with a health check's."""
-    groups: dict[str, list[RawSpan]] = {}
-    first_index: dict[str, int] = {}
-    for index, span in enumerate(request.spans):
-        groups.setdefault(trace_id := storable(span.trace_id), []).append(span)
-        first_index.setdefault(trace_id, index)
-    batch, accepted, errors, waiting = Batch(), [], [], {}
+    with workspace.database.read() as connection:
+        assembly = Assembly(connection, request.spans, request.agent_name, writes=False)
     with workspace.database.write() as connection:
-        stored = documents_by_id(connection, present(connection, traces.c.id, groups))
-        held, observer = take_held(connection, groups), _Observer(connection)
-        for trace_id, group in groups.items():
-            earlier = spans_in(stored[trace_id]) if trace_id in stored else held.get(trace_id, [])
-            known = {span.id for span in earlier}
-            spans = [*earlier, *(span for span in group if span.id not in known)]
-            if trace_id in stored and (not earlier or len(spans) == len(earlier)):
-                accepted.append(trace_id)
-            elif any(span.is_of_an_agent for span in spans):
-                try:
-                    document = plain(trace_from(spans, request.agent_name))
-                    # A late span must not turn a replay back into production.
-                    accepted.append(batch.add(observer.cited(document, spans) | link_of(stored.get(trace_id, {}))))
-                except BadTrace as error:
-                    errors.append(Refusal(first_index[trace_id], str(error)))
-            else:
-                waiting[trace_id] = spans
-        hold(connection, waiting)
-        new = batch.store(connection, replace=True)
+        if not assembly.is_current(connection):
+            assembly = Assembly(connection, request.spans, request.agent_name, writes=True)
+        new = assembly.store(connection)
+    faults, accepted = dict(assembly.faults), assembly.accepted
+    places = enumerate(storable(span.trace_id) for span in request.spans) if faults else ()
+    errors = [Refusal(index, faults.pop(trace_id)) for index, trace_id in places if trace_id in faults]
     return Ingested(new, len(accepted) - new, len(errors), accepted, errors)
-
-
-class _Observer:
-    """Keeps the tools and models that spans show, as observed manifests."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._ids: dict[bytes, str] = {}
-
-    def cited(self, trace: dict[str, Any], spans: list[RawSpan]) -> dict[str, Any]:
-        name = trace["agent_name"]
-        if trace.get("manifest_id") or trace.get("source_type", "production") != "production":
-            return trace
-        tools, models = seen_in(spans)
-        if not (tools or models) or not is_agent_name(name):
-            return trace
-        if (key := encode([name, tools, models])) not in self._ids:
-            self._ids[key] = register_in(self._connection, plain(observed_manifest(name, tools, models)))[1].id
-        return trace | {"manifest_id": self._ids[key]}

@@ -1,6 +1,6 @@
 """Registering, showing, comparing and promoting manifests, and the policy that grades against them."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from sqlalchemy import Connection, func, select
@@ -218,7 +218,7 @@ class PolicyScope(msgspec.Struct):
 
 class SetPolicy(msgspec.Struct):
     policy: Policy
-    agent_name: str | None = None
+    agent_name: Annotated[str, msgspec.Meta(max_length=255)] | None = None
 
 
 def policy_of(connection: Connection, agent_name: str | None, preset: Preset | None = None) -> Policy:

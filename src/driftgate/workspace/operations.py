@@ -6,6 +6,7 @@ from driftgate.workspace import (
     agent_list,
     annotating,
     cases,
+    client_evaluators,
     compatibility,
     dataset_build,
     datasets,
@@ -29,7 +30,7 @@ from driftgate.workspace.base import Operation
 
 _MODULES = (
     *(ingest, traces, scoring, manifests, regression, compatibility, repairs),
-    *(sending, verdicts, annotating, agent_list, impact, replay_exports),
+    *(sending, verdicts, annotating, agent_list, impact, replay_exports, client_evaluators),
     *(evaluators, evaluating, replays, datasets, dataset_build, cases, keys, runs),
 )
 OPERATIONS: dict[str, Operation[Any, Any]] = {

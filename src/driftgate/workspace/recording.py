@@ -21,13 +21,16 @@ from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.spans import OWN
 from driftgate.errors import describe
 from driftgate.store.database import StoreUnavailable
-from driftgate.workspace.base import Client, Workspace
+from driftgate.workspace.base import Client, ServerUnavailable, TooLarge, Workspace
 from driftgate.workspace.ingest import IngestSpans, ingest_spans
 
 MAX_WAITING_SPANS = 50_000
 _BATCH = 500
 _GATHER_S = 0.5
 _TRIES = 3
+# Two minutes, in which a server can be restarted.
+_SERVER_TRIES = 60
+_LONGEST_PAUSE_S = 2
 _EXIT_WAIT_S = 10.0
 log = logging.getLogger("driftgate")
 
@@ -147,9 +150,12 @@ class Recorder(SpanProcessor):
                 self._sender.start()
 
     def _lose(self, count: int, reason: str) -> None:
+        self._note(reason)
+        self.status.lost += count
+
+    def _note(self, reason: str) -> None:
         if reason != self.status.last_error:
             log.warning("Driftgate could not store some spans: %s", reason)
-        self.status.lost += count
         self.status.last_error = reason
 
     def _send_for_ever(self) -> None:
@@ -168,14 +174,20 @@ class Recorder(SpanProcessor):
                 self.status.waiting -= len(batch)
                 self._changed.notify_all()
 
-    def _send(self, batch: list[RawSpan], tries: int = _TRIES) -> tuple[int, str]:
+    def _send(self, batch: list[RawSpan], tries: int = 1) -> tuple[int, str]:
         """How many were lost, and why."""
         try:
             errors = self.client.call(ingest_spans, IngestSpans(batch)).errors if self.client else []
         except Exception as error:
-            if isinstance(error, StoreUnavailable) and tries > 1:
-                time.sleep(_GATHER_S)
-                return self._send(batch, tries - 1)
+            if isinstance(error, TooLarge) and len(batch) > 1:
+                first, second = self._send(batch[: len(batch) // 2]), self._send(batch[len(batch) // 2 :])
+                return first[0] + second[0], first[1] or second[1]
+            self._note(describe(error))
+            if isinstance(error, StoreUnavailable) and tries < (
+                _SERVER_TRIES if isinstance(error, ServerUnavailable) else _TRIES
+            ):
+                time.sleep(min(_GATHER_S * tries, _LONGEST_PAUSE_S))
+                return self._send(batch, tries + 1)
             return len(batch), describe(error)
         refused = {batch[error.index].trace_id for error in errors}
         return sum(span.trace_id in refused for span in batch), errors[0].error if errors else ""

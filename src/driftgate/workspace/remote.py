@@ -17,10 +17,19 @@ from driftgate.contracts.endpoints import url_fault
 from driftgate.errors import DriftgateError
 from driftgate.files.json_text import as_text, encode
 from driftgate.redaction import remember_secret
-from driftgate.store.database import Conflict, NotFound, StoreUnavailable
+from driftgate.store.database import Conflict, NotFound
 from driftgate.store.traces import refuse_large
 from driftgate.version import __version__
-from driftgate.workspace.base import API_PATH, IN_QUERY, MAX_BODY_BYTES, Operation, Request, Response, TooLarge
+from driftgate.workspace.base import (
+    API_PATH,
+    IN_QUERY,
+    MAX_BODY_BYTES,
+    Operation,
+    Request,
+    Response,
+    ServerUnavailable,
+    TooLarge,
+)
 from driftgate.workspace.ingest import Ingested, IngestTraces, Refusal, ingest_traces, read_row
 
 _REPLY_TIMEOUT_S = 3600
@@ -28,10 +37,6 @@ _INGEST_TIMEOUT_S = 60
 _BUSY_PATIENCE_S = 30
 _COMPRESSED_ABOVE = 100_000
 _PART_BYTES = 4_000_000
-
-
-class ServerUnavailable(StoreUnavailable):
-    """The server is out of reach, or has been busy for too long."""
 
 
 _ERRORS: dict[int, type[DriftgateError]] = {404: NotFound, 409: Conflict, 413: TooLarge}

@@ -47,7 +47,8 @@ def init(
     """Start recording traces: those of `@driftgate.trace`, and of any OpenTelemetry instrumentation.
 
     Call it after setting up the app's own tracer provider, if it has one; Driftgate then listens to that.
-    Traces go to the project's store, or to `store`, in the background, and are flushed at exit.
+    Traces go to the project's store, to `store`, or to the server at `base_url` (else `DRIFTGATE_BASE_URL`), in the
+    background, and are flushed at exit.
     """
     if source_type not in SOURCE_TYPES:
         raise DriftgateError(f"source_type '{source_type}' is unknown; {suggest(source_type, SOURCE_TYPES)}")
