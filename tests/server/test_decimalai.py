@@ -132,7 +132,8 @@ url, key, name = os.environ["DECIMAL_BASE_URL"], os.environ["DECIMAL_API_KEY"], 
 decimalai.init(api_key=key, base_url=url, agent_name=name)
 client = DecimalAIClient(key, url)
 new, old = (each["id"] for each in client.list_manifests()["manifests"])
-seen = {"impact": client.impact_report(name), "diff": client.diff_manifest(new), "prompts": client.get_replay_prompts(name)}
+seen = {"impact": client.impact_report(name), "diff": client.diff_manifest(new)}
+seen["prompts"] = client.get_replay_prompts(name)
 results = replay.run(agent.run, name, limit=2)
 seen["replayed"] = [results.total, results.passed]
 seen["batches"] = client.list_replay_batches()
@@ -143,23 +144,26 @@ decimalai.ingest_raw_batch([
      "manifest_id": old, "started_at": f"2020-01-0{n + 1}", "llm_calls": calls}
     for n, calls in enumerate([[], client.get_trace(stale["trace_id"])["llm_calls"]])
 ])
-seen["sessions"] = [[turn.is_trigger for turn in each.turns] for each in replay.get_sessions(name) if each.session_id == "s"]
+seen["sessions"] = [[turn.trace_id for turn in s.turns] for s in replay.get_sessions(name) if s.session_id == "s"]
 decimalai.score("turn0", "accuracy", 0.2)
 client.annotate_trace("turn0", "Wrong order", correctness="incorrect", tags=["a"])
 client.register_evals([evals.eval(name="is_short")(lambda trace: True)], name)
 seen["evaluators"] = client.list_evaluators(name)
-seen["judged"] = evals.Relevance(use_server=True)(evals.TraceData(id="turn1", input="Q", output="A", status="success")).score
+data = evals.TraceData(id="turn1", input="Q", output="A", status="success")
+seen["judged"] = evals.Relevance(use_server=True)(data).score
 seen["scores"], seen["why"] = client.get_eval_scores("turn0"), client.get_eval_breakdown("turn0")
-seen["decisions"] = [client.get_decision("turn0"), client.batch_decision(["turn0"]), client.batch_decision(manifest_id=old)]
+seen["decisions"] = [client.get_decision("turn0"), client.batch_decision(["turn0"])]
+seen["decisions"].append(client.batch_decision(manifest_id=old))
 seen["stats"], seen["agents"] = client.get_eval_stats(name), client.list_agents()
-check = client.run_regression_check(name, decimalai.flush_manifest_for_ci(name, prompts={"system": "Hi"})["manifest_id"])
+candidate = decimalai.flush_manifest_for_ci(name, prompts={"system": "Hi"})["manifest_id"]
+check = client.run_regression_check(name, candidate)
 seen["checks"], seen["check"] = client.list_regression_checks(name), client.get_regression_check(check["id"])
 print(json.dumps(seen))
 """
 
 
 def test_the_sdk_traces_replays_and_reads(served, serve, write):
-    served.workspace.judge = judge_at(serve(lambda seen: ruling(0.9)))
+    served.workspace.judge = judge_at(serve(lambda seen: ruling(0.9)), price={"input": 1, "output": 1})
     served.load_support()
     compat = served.api("GET", "/agents/support-agent/compat-summary")
     write("agent.py", AGENT)
@@ -170,7 +174,7 @@ def test_the_sdk_traces_replays_and_reads(served, serve, write):
     assert seen["diff"]["diff"]["summary"]["breaking_surfaces"]
     assert {each["verdict"] for each in seen["prompts"]["prompts"]} == {"replay", "drop"}
     assert (seen["replayed"], seen["batches"]["batches"][0]["passed"], seen["task"]["outcome"]) == ([2, 2], 2, "win")
-    assert seen["sessions"] == [[False, True]]
+    assert seen["sessions"] == [["turn0", "turn1"]]
     assert [(each["name"], each["enabled"]) for each in seen["evaluators"]["evaluators"]] == [("is_short", False)]
     assert seen["judged"] == 0.9
     assert {"accuracy", "annotation", "completion"} < {each["name"] for each in seen["scores"]["quality_scores"]}

@@ -31,7 +31,7 @@ def test_twenty_kills_under_load_lose_nothing_and_double_nothing(folder, cli, wa
     headers, url = {"Authorization": f"Bearer {first_key(workspace).key}"}, []
     # Each server is forked from a process that has done the imports, which take longer than all the rest.
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["driftgate.server.running", "pytest", "requests"])
+    processes.set_forkserver_preload(["driftgate.server.running", "litestar.plugins.pydantic", "pytest", "requests"])
 
     def send(sender):
         """As a client does: the same again until it is acknowledged."""
@@ -65,7 +65,8 @@ def test_twenty_kills_under_load_lose_nothing_and_double_nothing(folder, cli, wa
         finally:
             stopping.set()
     assert not any(sender.result() for sender in senders)
-    stored = list(workspace.call(export_traces, ExportTraces(agent_name="bot")))
+    stored = list(workspace.call(export_traces, ExportTraces()))
+    stored = [trace for trace in stored if trace["id"].count("-") == 2]
     assert len(stored) == len({trace["id"] for trace in stored} | set(acknowledged))
     assert {len(trace.get("spans", "ab")) for trace in stored} == {2}
 

@@ -8,7 +8,7 @@ import msgspec
 
 from driftgate.agents.agentversion import contract_components
 from driftgate.agents.hashing import contract_hash, prepared_model, snapshot_hash
-from driftgate.agents.manifests import AgentName, Component, Snapshot, manifest_hash
+from driftgate.agents.manifests import AgentName, Component, Key, Snapshot, manifest_hash
 from driftgate.agents.schemas import schema_fault
 from driftgate.errors import DriftgateError, suggest
 
@@ -36,7 +36,7 @@ class _Plain(msgspec.Struct):
 class _Contract(msgspec.Struct):
     agent_name: AgentName
     contract: dict[str, Any]
-    manifest_id: str | None = None
+    manifest_id: Key | None = None
     version_label: str | None = None
 
 

@@ -9,6 +9,8 @@ import msgspec
 
 from driftgate.agents.hashing import snapshot_hash
 
+# PostgreSQL cannot index a long text.
+Key = Annotated[str, msgspec.Meta(max_length=255)]
 AgentName = Annotated[str, msgspec.Meta(min_length=1, max_length=255)]
 SURFACES = {
     "tool": "tool_registry",
@@ -51,10 +53,10 @@ class Component(msgspec.Struct):
 class Snapshot(msgspec.Struct, kw_only=True):
     """The one form in which manifests are kept. `contract` is there if it was given as an AgentVersion contract."""
 
-    id: str | None = None
+    id: Key | None = None
     agent_name: AgentName
     version_label: str | None = None
-    manifest_hash: str | None = None
+    manifest_hash: Key | None = None
     detection_source: str | None = None
     is_closed_world: bool | None = None
     components: list[Component] = []
