@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import os
 import random
 import zlib
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from unittest import mock
 
 import msgspec
 
@@ -48,9 +50,11 @@ class Shop:
     def __init__(self, root, extra=""):
         self.root, self.extra = Path(root), extra
         self.agent = f"support{extra[:90]}"
-        self.workspace = open_workspace(State(self.root))
         self.documents = {}
-        with contextlib.chdir(root):
+        # It is made for a whole module, before a test's own environment is.
+        own = {name: value for name, value in os.environ.items() if not name.startswith(("DRIFTGATE_", "DECIMAL_"))}
+        with contextlib.chdir(root), mock.patch.dict(os.environ, own, clear=True):
+            self.workspace = open_workspace(State(self.root))
             self._record_agent()
             self._run_answers()
             self._run_routing()

@@ -51,9 +51,9 @@ def search_traces(workspace: Workspace, wanted: TraceFilter, text: str, before: 
     query = select(seq, bodies.c.body).join(bodies, bodies.c.seq == seq).where(*wanted.conditions())
     query = query.order_by(seq.desc()).limit(_TEXT_STRIDE if text else limit + 1)
     with workspace.database.read() as connection:
-        unpacker, before = Unpacker(connection), before or 2**62
+        unpacker, before, is_late = Unpacker(connection), before or 2**62, False
         while newest := connection.scalar(select(func.max(seq)).where(seq < before)):
-            if time.monotonic() > deadline:
+            if is_late:
                 return FoundTraces(found, before)
             before = max(newest + 1 - (_TEXT_STRIDE if text else _STRIDE), 1)
             for number, body in connection.execute(query.where(seq.between(before, newest))).all():
@@ -65,6 +65,7 @@ def search_traces(workspace: Workspace, wanted: TraceFilter, text: str, before: 
                         return FoundTraces(found, number + 1)
                     row = connection.execute(traces.select().where(seq == number)).one()
                     found.append(FoundTrace(row, read_trace(document)))
+            is_late = time.monotonic() > deadline
     return FoundTraces(found, None)
 
 
