@@ -8,11 +8,10 @@ import msgspec
 from sqlalchemy import func, select
 
 from driftgate.agents.calls import MadeCall, tool_calls
-from driftgate.agents.reports import RegressionReport
-from driftgate.agents.traces import Trace, read_trace, timestamp
+from driftgate.agents.traces import Trace, read_trace
 from driftgate.files.json_text import encode
 from driftgate.store.bodies import Unpacker
-from driftgate.store.tables import bodies, checks, manifests, repairs, replays, revisions, shapes, traces
+from driftgate.store.tables import bodies, manifests, repairs, revisions, shapes, traces
 from driftgate.store.traces import documents_by_id
 from driftgate.workspace.base import Workspace
 from driftgate.workspace.repairs import RepairBatch
@@ -74,36 +73,6 @@ def agent_names(workspace: Workspace) -> list[str]:
         return sorted(connection.scalars(select(shapes.c.agent_name).union(select(manifests.c.agent_name))))
 
 
-class CheckHead(msgspec.Struct):
-    id: str
-    created_at: str
-    verdict: str
-    verdict_message: str
-    baseline_manifest_label: str | None
-    candidate_manifest_label: str
-    structural_severity: str | None
-
-    fails = RegressionReport.fails
-    gate_status = RegressionReport.gate_status
-
-
-def _newest(workspace: Workspace, table: Any, agent_name: str, limit: int, offset: int) -> list[Any]:
-    # Ids first, so that no large document is read only to be sorted away.
-    page = select(table.c.id).where(table.c.agent_name == agent_name).order_by(table.c.created_at.desc())
-    query = table.select().where(table.c.id.in_(page.limit(limit).offset(offset))).order_by(table.c.created_at.desc())
-    with workspace.database.read() as connection:
-        return list(connection.execute(query))
-
-
-def checks_of(workspace: Workspace, agent_name: str, limit: int, offset: int = 0) -> list[CheckHead]:
-    rows = _newest(workspace, checks, agent_name, limit, offset)
-    return [msgspec.json.decode(row.document, type=CheckHead) for row in rows]
-
-
-def replays_of(workspace: Workspace, agent_name: str, limit: int, offset: int) -> list[Any]:
-    return _newest(workspace, replays, agent_name, limit, offset)
-
-
 def repairs_of(workspace: Workspace, agent_name: str, limit: int, offset: int) -> list[RepairBatch]:
     with workspace.database.read() as connection:
         documents = connection.scalars(select(repairs.c.document).order_by(repairs.c.created_at.desc())).all()
@@ -116,24 +85,6 @@ def version_labels(workspace: Workspace, agent_name: str) -> dict[str, str]:
     query = select(manifests.c.id, manifests.c.version_label).where(manifests.c.agent_name == agent_name)
     with workspace.database.read() as connection:
         return {row.id: row.version_label or "observed" for row in connection.execute(query.order_by(manifests.c.seq))}
-
-
-class AgentSummary(NamedTuple):
-    name: str
-    active: Any
-    n_traces: int
-    last_seen: str | None
-    check: CheckHead | None
-
-
-def agent_summary(workspace: Workspace, name: str) -> AgentSummary:
-    its = traces.c.shape_id.in_(select(shapes.c.id).where(shapes.c.agent_name == name))
-    active = select(manifests.c.id, manifests.c.version_label).filter_by(agent_name=name, status="active")
-    with workspace.database.read() as connection:
-        count, last = connection.execute(select(func.count(), func.max(traces.c.started_at)).where(its)).one()
-        manifest = connection.execute(active).first()
-    check = next(iter(checks_of(workspace, name, 1)), None)
-    return AgentSummary(name, manifest, count, timestamp(last) if count else None, check)
 
 
 class Revised(NamedTuple):

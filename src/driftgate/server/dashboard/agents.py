@@ -10,7 +10,6 @@ import msgspec
 
 from driftgate.agents.manifests import Component
 from driftgate.agents.tool_moves import Change
-from driftgate.agents.traces import timestamp
 from driftgate.server.dashboard.visits import (
     Page,
     PageNumber,
@@ -25,6 +24,7 @@ from driftgate.server.dashboard.visits import (
 from driftgate.server.dashboard.waterfall import readable
 from driftgate.store.database import NotFound
 from driftgate.workspace import browsing
+from driftgate.workspace.agent_list import ListAgents, list_agents
 from driftgate.workspace.compatibility import CompatCheck, compat_check
 from driftgate.workspace.datasets import (
     DatasetId,
@@ -42,9 +42,9 @@ from driftgate.workspace.manifests import (
     list_manifests,
     show_manifest,
 )
-from driftgate.workspace.regression import CheckId, show_check
+from driftgate.workspace.regression import CheckId, ListChecks, list_checks, show_check
 from driftgate.workspace.repairs import OBSERVED, PreviewRepair, RepairId, preview_repair, show_repair
-from driftgate.workspace.replays import ReplayId, show_replay
+from driftgate.workspace.replays import ListReplays, ReplayId, list_replays, show_replay
 
 # As DecimalAI's CLI prints it.
 _CHECK_PATH = re.compile(r".+/regression/([^/]+)", re.DOTALL)
@@ -62,8 +62,11 @@ class _Tab(_Paging):
 
 @view("/agents")
 def all_agents(visit: Visit) -> Reply:
-    names = page_of(browsing.agent_names(visit.workspace), visit.asked(_Paging).page)
-    return Page("agents", names=names, agents=[browsing.agent_summary(visit.workspace, name) for name in names.items])
+    workspace, number = visit.workspace, visit.asked(_Paging).page
+    listed = fetched(lambda limit, offset: workspace.call(list_agents, ListAgents(limit, offset)).agents, number)
+    names = [agent.agent_name for agent in listed.items]
+    checks = {name: workspace.call(list_checks, ListChecks(name, 1)).regression_checks for name in names}
+    return Page("agents", listed=listed, checks=checks)
 
 
 @view("/agents/{id:path}")
@@ -84,10 +87,13 @@ def one_agent(visit: Visit) -> Reply:
     def fetch(limit: int, offset: int) -> list[Any]:
         if asked.tab == "manifests":
             return workspace.call(list_manifests, ListManifests(name, limit, offset)).manifests
-        lists: Any = {"checks": browsing.checks_of, "repairs": browsing.repairs_of, "replays": browsing.replays_of}
-        return list(lists[asked.tab](workspace, name, limit, offset))
+        if asked.tab == "checks":
+            return workspace.call(list_checks, ListChecks(name, limit, offset)).regression_checks
+        if asked.tab == "replays":
+            return workspace.call(list_replays, ListReplays(name, limit, offset)).batches
+        return browsing.repairs_of(workspace, name, limit, offset)
 
-    return Page("agent", listed=fetched(fetch, asked.page), timestamp=timestamp, **shared)
+    return Page("agent", listed=fetched(fetch, asked.page), **shared)
 
 
 @view("/checks/{id:str}")

@@ -6,7 +6,6 @@ import msgspec
 
 from driftgate.agents.calls import tool_calls
 from driftgate.agents.grading import Finding
-from driftgate.agents.scores import GivenScore
 from driftgate.agents.traces import SOURCE_TYPES, STATUSES, period, read_trace, timestamp
 from driftgate.files.json_text import encode, indent
 from driftgate.server.dashboard import waterfall
@@ -23,11 +22,12 @@ from driftgate.server.dashboard.visits import (
 )
 from driftgate.store.traces import calls_in
 from driftgate.workspace import browsing
+from driftgate.workspace.annotating import Annotate, annotate_trace
 from driftgate.workspace.regression import CheckId, show_check
-from driftgate.workspace.scoring import PushScores, push_scores
 from driftgate.workspace.traces import ShowTrace, TraceFilter, show_trace
 
-LABEL_SOURCE, LABEL_NAME = "human", "label"
+# The source and name of the score that an annotation leaves.
+_LABEL = "human", "annotation"
 
 
 class _Search(TraceFilter, kw_only=True):
@@ -85,7 +85,7 @@ def one_trace(visit: Visit) -> Reply:
         calls=page_of(list(enumerate(tool_calls(trace))), asked.calls),
         findings=_findings(visit, asked.check, str(trace.id)) if asked.check else [],
         scores=scores,
-        label=next((each for each in scores if (each["source"], each["name"]) == (LABEL_SOURCE, LABEL_NAME)), None),
+        label=next((each for each in scores if (each["source"], each["name"]) == _LABEL), None),
     )
 
 
@@ -97,6 +97,6 @@ class _Label(msgspec.Struct):
 @view("/traces/{id:str}", "POST")
 def label_trace(visit: Visit) -> Reply:
     given = visit.asked(_Label)
-    score = GivenScore(LABEL_NAME, passed=given.label == "pass", reason=given.note)
-    visit.workspace.call(push_scores, PushScores(visit.id, [score], LABEL_SOURCE))
+    request = Annotate(visit.id, given.label, score=float(given.label == "pass"), notes=given.note)
+    visit.workspace.call(annotate_trace, request)
     return Redirect(visit.here())
