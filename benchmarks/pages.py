@@ -32,7 +32,7 @@ def fill(folder: Path, cases: int, traces: int) -> None:
         run(folder, "test", "decguard.yaml")
     workload("traces", folder, traces, 1)
     old = run(folder, "manifests", "register", "v1.json")["manifest_id"]
-    run(folder, "traces", "import", "traces.jsonl")
+    subprocess.run([*DRIFTGATE, "traces", "import", "traces.jsonl"], cwd=folder, capture_output=True, check=True)
     check = run(folder, "regression-check", "--agent-name", "bench", "--candidate", "v2.json")
     run(folder, "repair", "apply", "--old-manifest-id", old, "--new-manifest-id", check["candidate_manifest_id"])
     run(folder, "replay", "create", "--agent-name", "bench")
