@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import func, select
+from sqlalchemy import and_, case, func, select, true
 
 from driftgate.agents.calls import MadeCall, tool_calls
 from driftgate.agents.traces import Trace, read_trace
@@ -47,7 +47,10 @@ def search_traces(workspace: Workspace, wanted: TraceFilter, text: str, before: 
     """Newest arrival first. `text` may be in any value of a trace but a long system prompt, in any letter case."""
     text, seq, found = text.casefold(), traces.c.seq, list[FoundTrace]()
     as_stored, deadline = encode(text)[1:-1].decode(), time.monotonic() + SEARCH_SECONDS
-    query = select(seq, bodies.c.body).join(bodies, bodies.c.seq == seq).where(*wanted.conditions())
+    matches = and_(true(), *wanted.conditions())
+    # Inside CASE, the filters use no index: any but the session's would be read whole for every stretch.
+    matches = matches if wanted.session_id else case((matches, 1), else_=0) == 1
+    query = select(seq, bodies.c.body).join(bodies, bodies.c.seq == seq).where(matches)
     query = query.order_by(seq.desc()).limit(_TEXT_STRIDE if text else limit + 1)
     with workspace.database.read() as connection:
         unpacker, before, is_late = Unpacker(connection), before or 2**62, False

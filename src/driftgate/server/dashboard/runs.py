@@ -9,7 +9,6 @@ from driftgate.errors import DriftgateError
 from driftgate.render.html import cases
 from driftgate.runs.paired import paired_test
 from driftgate.runs.pairing import pair_cases
-from driftgate.runs.record import require_same_question
 from driftgate.server.dashboard.history import History
 from driftgate.server.dashboard.skimming import SkimmedCase
 from driftgate.server.dashboard.visits import Download, Page, PageNumber, Reply, Visit, fetched, page_of, view
@@ -123,7 +122,8 @@ def two_runs(visit: Visit) -> Reply:
     if not (asked.old and asked.new):
         raise DriftgateError("choose two runs of one contract to compare")
     old, new = history.skimmed(asked.old), history.skimmed(asked.new)
-    require_same_question(old.record.contract, new.record.contract, "the two runs")
+    if old.record.contract.name != new.record.contract.name:
+        raise DriftgateError("these are runs of two different contracts")
     earlier, later = old.record.results, new.record.results
     rows: list[tuple[Any, Any]] = pair_cases(earlier, later)
     gates = new.record.regression.settings if new.record.regression else Regression()
