@@ -254,6 +254,22 @@ def test_a_case_that_kills_its_workers_is_errored_alone(cli, write, ray, notes):
     assert (done.code, errors) == (1, [None, "worker_died", None, None, None, None])
 
 
+def test_a_call_that_is_lost_with_its_worker_counts_towards_the_cost(cli, write, serve, ray, notes):
+    def respond(seen):
+        if len(service.seen) == 2:
+            os.kill(notes("loaded")[0]["pid"], signal.SIGKILL)
+        return chat_reply("text")
+
+    service = serve(respond)
+    write("app.py", "from notes import note\nnote('loaded')\ndef fine(output):\n    return True")
+    model = {"provider": "openai", "url": service.url, "model": "m", "max_tokens": 3}
+    priced = model | {"price": {"input": 0, "output": 1_000_000}}
+    write("c.json", echo_contract(priced, 4) | {"evaluators": [{"python": "app:fine"}]})
+    done = cli("test", "c.json", *ray, "--max-concurrency", 1, "--max-cost", 12)
+    assert (done.code, "$12 is spent" in done.err, "3 answers are kept" in done.err) == (2, True, True)
+    assert len(service.seen) == 4
+
+
 def test_replays_run_on_workers(cli, write, ray, notes):
     api = Api()
     api.register([tool("find", q=TEXT)], prompts={"system": "Be brief."})

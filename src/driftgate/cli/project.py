@@ -52,7 +52,9 @@ def run(contract: str | None, given: str | None, **arguments: Any) -> int:
     options.refuse_given(for_one_input, "needs a CONTRACT and an INPUT")
     options.refuse_given(["only"] if contract else [], "does not go with a CONTRACT")
     options.refuse_given([] if arguments["upload"] else ["base_url", "api_key"], "needs --upload")
-    options.refuse_given(["upload"] if arguments["dry_run"] else [], "does not go with --dry-run")
+    if arguments["dry_run"]:
+        formats = ["format"] * (arguments["format"] not in ("terminal", "json"))
+        options.refuse_given(["upload", "output", "ray", *formats], "does not go with --dry-run")
     from driftgate.project.running import select_contracts
 
     only = arguments.pop("only")
