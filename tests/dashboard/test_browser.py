@@ -35,7 +35,14 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser(site):
+def empty(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("empty")) as served:
+        yield served
+
+
+@pytest.fixture(scope="module")
+def browser(site, empty):
+    """The servers start first, as Playwright keeps an event loop running in this thread."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=QUIET) as browser:
@@ -176,11 +183,10 @@ def test_a_search_goes_on_until_it_finds(page, site, visit, monkeypatch):
     assert "before=" in page.url
 
 
-def test_empty_pages_say_what_to_do(page, folder):
-    with serving(folder) as empty:
-        page.goto(sign_in_link(empty.workspace, empty.url))
-        commands = {"Traces": "traces import", "Agents": "manifests register", "Datasets": "datasets create"}
-        for section, command in (commands | {"Runs": "run"}).items():
-            page.get_by_role("link", name=section).click()
-            expect(page.locator(".empty pre")).to_contain_text(f"driftgate {command}")
-            assert_sound(page, page.content())
+def test_empty_pages_say_what_to_do(page, empty):
+    page.goto(sign_in_link(empty.workspace, empty.url))
+    commands = {"Traces": "traces import", "Agents": "manifests register", "Datasets": "datasets create"}
+    for section, command in (commands | {"Runs": "run"}).items():
+        page.get_by_role("link", name=section).click()
+        expect(page.locator(".empty pre")).to_contain_text(f"driftgate {command}")
+        assert_sound(page, page.content())
