@@ -2,7 +2,7 @@
 
 import hashlib
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -225,15 +225,30 @@ def scores_of(connection: Connection, seqs: Iterable[int]) -> dict[int, list[Sco
 
 def put_scores(connection: Connection, seq: int, given: Sequence[Score]) -> tuple[str | None, float | None]:
     """Each replaces the trace's score of the same source and name. Returns the quality verdict and average."""
-    is_complete = connection.scalar(select(traces.c.is_complete).where(traces.c.seq == seq))
-    if is_complete is None:
-        return None, None
-    current = _latest([*scores_of(connection, [seq]).get(seq, []), *given])
-    connection.execute(scores.delete().where(scores.c.seq == seq))
-    insert_rows(connection, scores, [_score_row(seq, score) for score in current])
-    quality, average = roll_up(is_complete, current)
-    connection.execute(traces.update().where(traces.c.seq == seq).values(quality=quality, quality_avg=average))
-    return quality, average
+    return put_many_scores(connection, {seq: given}).get(seq, (None, None))
+
+
+def put_many_scores(
+    connection: Connection, given: Mapping[int, Sequence[Score]]
+) -> dict[int, tuple[str | None, float | None]]:
+    """As `put_scores`, for each of these traces that is still there."""
+    qualities: dict[int, tuple[str | None, float | None]] = {}
+    for batch in in_batches(given):
+        stored, rows = scores_of(connection, batch), []
+        alike: dict[tuple[str | None, float | None], list[int]] = {}
+        for seq, is_complete in connection.execute(
+            select(traces.c.seq, traces.c.is_complete).where(traces.c.seq.in_(batch))
+        ).all():
+            current = _latest([*stored.get(seq, []), *given[seq]])
+            rows += [_score_row(seq, score) for score in current]
+            qualities[seq] = roll_up(is_complete, current)
+            alike.setdefault(qualities[seq], []).append(seq)
+        connection.execute(scores.delete().where(scores.c.seq.in_(batch)))
+        insert_rows(connection, scores, rows)
+        for (quality, average), seqs in alike.items():
+            update = traces.update().where(traces.c.seq.in_(seqs))
+            connection.execute(update.values(quality=quality, quality_avg=average))
+    return qualities
 
 
 def forget_evaluator_scores(connection: Connection, seqs: Iterable[int]) -> None:

@@ -32,7 +32,7 @@ from driftgate.store.bodies import Unpacker
 from driftgate.store.catalog import Catalog
 from driftgate.store.database import in_batches
 from driftgate.store.tables import bodies, shapes, traces
-from driftgate.store.traces import put_scores, scores_of
+from driftgate.store.traces import put_many_scores, scores_of
 from driftgate.workspace.base import Workspace, operation
 from driftgate.workspace.evaluators import OF_THE_TRACE, StoredEvaluator, evaluators_of, registry_settings
 from driftgate.workspace.spending import budget_for
@@ -124,7 +124,7 @@ class _Grader(Service):
     def __init__(self, judge: Bench) -> None:
         self.judge = judge
         self._bound: dict[str, Check] = {}
-        self._validators: dict[str, dict[str, Any]] = {}
+        self._validators: dict[tuple[str | None, str], dict[str, Any]] = {}
 
     def _check(self, evaluator: StoredEvaluator, job: Job, subject: Subject) -> Any:
         if evaluator.template_id == "skill_output_check":
@@ -132,9 +132,10 @@ class _Grader(Service):
         if evaluator.template_id == "tool_args_valid":
             if job.source is None:
                 raise CannotJudge("the trace has no manifest; register one")
-            if job.source.id not in self._validators:
-                self._validators[job.source.id] = validators_of(job.source)
-            return grade_calls(self._validators[job.source.id], subject)
+            # The view of an agent's observed manifests has no id of its own.
+            if (key := (job.trace.agent_name, job.source.id)) not in self._validators:
+                self._validators[key] = validators_of(job.source)
+            return grade_calls(self._validators[key], subject)
         if evaluator.id not in self._bound:
             self._bound[evaluator.id] = self._bind(evaluator)
         return self._bound[evaluator.id](subject)
@@ -216,18 +217,16 @@ async def score_traces(
 ) -> EvaluatorsRun:
     run, checks = EvaluatorsRun(), Checks(workspace, request, budget, executor)
     window = executor.window(request.max_concurrency) if executor else request.max_concurrency
-    unsaved: list[tuple[int, list[Score]]] = []
+    unsaved: dict[int, list[Score]] = {}
 
     def save() -> None:
         if unsaved:
             with workspace.database.write() as connection:
-                for seq, scores in unsaved:
-                    put_scores(connection, seq, scores)
+                put_many_scores(connection, unsaved)
             unsaved.clear()
 
     async def score(job: Job) -> None:
-        scores = await checks.scores(job)
-        unsaved.append((job.seq, scores))
+        scores = unsaved[job.seq] = await checks.scores(job)
         # A judge's answer was paid for, so it is kept at once.
         if job.is_judged:
             save()

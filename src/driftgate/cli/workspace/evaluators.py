@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from driftgate.cli import options, scaling
+from driftgate.cli import console, options, scaling
 from driftgate.cli.workspace import common
 from driftgate.errors import DriftgateError
 
@@ -127,6 +127,8 @@ def run(as_json: bool, **fields: Any) -> int:
         done = common.call(run_evaluators, **fields)
     elif isinstance(workspace := common.client(), Workspace):
         request = checked_request(run_evaluators, {k: v for k, v in fields.items() if v not in (None, ())})
+        # Ray prints its own warnings there.
+        console.reserve_stdout()
         done = run_placed(workspace, request, placement, Messages())
     else:
         raise DriftgateError("a server scores traces by itself; for --ray, name its database in DRIFTGATE_STORE")
