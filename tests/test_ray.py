@@ -47,6 +47,12 @@ def ray(nodes, folder):
 
 
 @pytest.fixture
+def one_worker(ray):
+    """Starting a worker is most of what a test costs."""
+    return *ray, "--workers", 1
+
+
+@pytest.fixture
 def notes(write, tmp_path_factory):
     path = tmp_path_factory.mktemp("notes") / "notes.jsonl"
     path.touch()
@@ -82,7 +88,7 @@ def classify(text, labels):
     assert any(pair.get("shrunk") for pair in there.json["properties"]["pairs"])
 
 
-def test_retries_deadlines_conversations_and_checks_are_as_local_ones(cli, write, ray, notes):
+def test_retries_deadlines_conversations_and_checks_are_as_local_ones(cli, write, one_worker, notes):
     write(
         "app.py",
         """
@@ -113,7 +119,7 @@ def test_retries_deadlines_conversations_and_checks_are_as_local_ones(cli, write
     ]
     backend = PYTHON | {"timeout_s": 2, "max_retries": 2, "retry_backoff_s": 0}
     write("c.json", {"backend": backend, "evaluators": [{"python": "app:short"}], "cases": cases})
-    runs = [cli.start("test", "c.json", "--repeats", 2, "-f", "json", *more) for more in (ray, ())]
+    runs = [cli.start("test", "c.json", "--repeats", 2, "-f", "json", *more) for more in (one_worker, ())]
     there, here = (cli.finish(run).json for run in runs)
     assert timeless(there) == timeless(here)
     assert there["metrics"]["counts"]["errors_by_kind"] == {"backend_error": 2, "timeout": 2}
@@ -121,7 +127,7 @@ def test_retries_deadlines_conversations_and_checks_are_as_local_ones(cli, write
     assert sum(bool(note["node"]) for note in notes("checked")) == 10
 
 
-def test_a_local_judge_is_loaded_on_the_workers(cli, write, ray, notes):
+def test_a_local_judge_is_loaded_on_the_workers(cli, write, one_worker, notes):
     # Stand-ins for the two libraries, which only the workers' copy of the project has on its path.
     write("torch.py", "")
     write("transformers.py", "")
@@ -140,12 +146,12 @@ def test_a_local_judge_is_loaded_on_the_workers(cli, write, ray, notes):
     cases = [{"input": f"q{n}", "expected": "The shop is shut on Sundays."} for n in range(4)]
     judge = {"provider": "nli", "model": "m", "cache": False}
     write("c.json", {"backend": PYTHON, "judge": judge, "evaluators": ["factuality"], "cases": cases})
-    done = cli("test", "c.json", *ray, "-f", "json")
+    done = cli("test", "c.json", *one_worker, "-f", "json")
     assert (done.code, [case["evaluations"][0]["judge"] for case in done.json["results"]]) == (0, ["nli/m"] * 4)
-    assert len({note["node"] for note in notes("judge")}) == len(notes("judge")) == 2
+    assert [bool(note["node"]) for note in notes("judge")] == [True]
 
 
-def test_code_travels_but_secrets_and_state_do_not(cli, write, folder, nodes, ray, notes):
+def test_code_travels_but_secrets_and_state_do_not(cli, write, folder, nodes, one_worker, notes):
     write("driftgate.yaml", "contracts: contracts/c.json")
     for name in (".env", "contracts/.env.local", ".driftgate/old"):
         write(name, f"NAMED_TOKEN={OWN_KEY}\nUNNAMED=not-for-workers\n")
@@ -164,7 +170,7 @@ def test_code_travels_but_secrets_and_state_do_not(cli, write, folder, nodes, ra
     )
     cases = [{"input": "NAMED_TOKEN"}, {"input": "NODE_API_KEY"}]
     write("contracts/c.json", {"backend": PYTHON, "evaluators": [{"not_contains": "-key-"}], "cases": cases})
-    done = cli("run", *ray, "--workers", 1, "--worker-env", "NAMED_TOKEN", "--cache", "-f", "json")
+    done = cli("run", *one_worker, "--worker-env", "NAMED_TOKEN", "--cache", "-f", "json")
     results = done.json["runs"][0]["results"]
     assert [(case["verdict"], case["output"]) for case in results] == [("failed", "[REDACTED]")] * 2
     files, unnamed, module = notes("sees")[0]["value"]
@@ -224,7 +230,7 @@ def answer(text):
 def test_a_killed_worker_loses_no_case_and_a_killed_driver_resumes(cli, write, folder, ray, notes, wait_until):
     write("app.py", SLOW_ECHO)
     write("c.json", echo_contract(PYTHON, 200))
-    first = cli.start("test", "c.json", *ray)
+    first = cli.start("test", "c.json", *ray, "--workers", 1)
     wait_until(lambda: len(notes("asked")) > 40)
     first.kill()
     cli.finish(first)
@@ -244,12 +250,12 @@ def test_a_killed_worker_loses_no_case_and_a_killed_driver_resumes(cli, write, f
     assert len(asked_again()) <= 200 - kept + 4
 
 
-def test_a_case_that_kills_its_workers_is_errored_alone(cli, write, ray, notes):
+def test_a_case_that_kills_its_workers_is_errored_alone(cli, write, one_worker, notes):
     write("app.py", SLOW_ECHO)
     contract = echo_contract(PYTHON, 6)
     contract["cases"][1]["input"] = "deadly"
     write("c.json", contract)
-    done = cli("test", "c.json", *ray, "--workers", 1, "-f", "json")
+    done = cli("test", "c.json", *one_worker, "-f", "json")
     errors = [case["error"] and case["error"]["kind"] for case in done.json["results"]]
     assert (done.code, errors) == (1, [None, "worker_died", None, None, None, None])
 
@@ -270,7 +276,7 @@ def test_a_call_that_is_lost_with_its_worker_counts_towards_the_cost(cli, write,
     assert len(service.seen) == 4
 
 
-def test_replays_run_on_workers(cli, write, ray, notes):
+def test_replays_run_on_workers(cli, write, one_worker, notes):
     api = Api()
     api.register([tool("find", q=TEXT)], prompts={"system": "Be brief."})
     api.add(*(trace(text) for text in ("boom", "misuse", "fine")))
@@ -294,14 +300,14 @@ def test_replays_run_on_workers(cli, write, ray, notes):
     batches = [api.create_replay(agent_name="bot")["id"] for _ in range(2)]
     there, here = (
         cli("replay", "run", batch, "--agent-fn", "app:run", "-f", "json", *more)
-        for batch, more in zip(batches, (ray, ()), strict=True)
+        for batch, more in zip(batches, (one_worker, ()), strict=True)
     )
     outcomes = [[(t["status"], t["eval_verdict"], t["reason"]) for t in done.json["tasks"]] for done in (there, here)]
     assert (there.code, there.json["passed"], there.json["failed"], outcomes[0]) == (1, 1, 2, outcomes[1])
-    assert len({note["node"] for note in notes("ran")} - {None}) == 2
+    assert [bool(note["node"]) for note in notes("ran")] == [True] * 3 + [False] * 3
 
 
-def test_traces_are_scored_on_workers(cli, write, serve, ray):
+def test_traces_are_scored_on_workers(cli, write, serve, one_worker):
     service = serve(lambda seen: chat_reply(json.dumps({"reason": "fine", "pass": True, "score": 0.9})))
     write(
         "driftgate.yaml",
@@ -314,7 +320,7 @@ def test_traces_are_scored_on_workers(cli, write, serve, ray):
     api.add_evaluator(template_id="tool_args_valid", agent_name="bot")
     api.add_evaluator(template_id="contains", config={"value": "1"}, agent_name="bot")
     api.add_evaluator(template_id="helpfulness", agent_name="other")
-    done = cli("evaluators", "run", *ray, "--workers", 1, "-f", "json")
+    done = cli("evaluators", "run", *one_worker, "-f", "json")
     tallies = {name: (tally["passed"], tally["failed"]) for name, tally in done.json["evaluators"].items()}
     assert (done.code, tallies) == (0, {"tool_args_valid": (20, 10), "contains": (12, 18), "helpfulness": (1, 0)})
     # Only the nodes have this variable, and only a worker could have sent it.

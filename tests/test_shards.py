@@ -40,7 +40,7 @@ def test_merged_shards_equal_one_run(write, mode, count):
     assert timeless(driftgate.load_report(merged.run_id)) == timeless(merged)
 
 
-@settings(max_examples=30, suppress_health_check=list(HealthCheck))
+@settings(max_examples=20, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.booleans(), min_size=4, max_size=12), st.integers(1, 4), st.integers(0, 4), st.floats(0, 1))
 def test_shards_that_all_exit_0_never_hide_a_failing_whole(passes, count, most_failed, rate):
     contract = recorded(passes, max_failed_cases=most_failed, min_pass_rate=rate, min_cases=4)

@@ -59,7 +59,7 @@ def _scaled(gates: G, share: float, **others: Any) -> G:
 def unmerged(shard: Shard) -> Check:
     """It never holds, so a shard never says that it passed."""
     said = f"this is shard {shard.index} of {shard.count}; only `driftgate merge` gives the verdict on all cases"
-    return Check("min_merged_shards", "warning", "merged_shards", ">=", float(shard.count), 0.0, "warn", said, True)
+    return Check("min_merged_shards", "warning", "merged_shards", ">=", float(shard.count), 0.0, "warn", said)
 
 
 def worth_shrinking(failures: Sequence[Pair], most: int) -> set[str]:
