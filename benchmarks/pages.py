@@ -1,5 +1,7 @@
 """How long the dashboard's pages take, from request to last byte, on large runs and a large store.
 
+The server keeps the two runs last looked at, so `first` is what opening a run costs, and the median is paging on.
+
 usage: python benchmarks/pages.py [CASES [TRACES]]
 """
 

@@ -126,6 +126,14 @@ def uploaded_contracts(workspace: Workspace) -> list[str]:
         return list(connection.scalars(select(runs.c.contract).distinct()))
 
 
+def stored_summary(workspace: Workspace, run_id: str) -> bytes:
+    """As JSON, by the whole id."""
+    with workspace.database.read() as connection:
+        if summary := connection.scalar(select(runs.c.summary).where(runs.c.id == run_id)):
+            return bytes(summary)
+    raise NotFound(f"there is no run '{run_id}'")
+
+
 class RunId(msgspec.Struct):
     run_id: str
 
@@ -140,8 +148,7 @@ def show_run(workspace: Workspace, request: RunId) -> msgspec.Raw:
 @operation("DELETE", "/runs/{run_id}", "admin")
 def delete_run(workspace: Workspace, request: RunId) -> RunSummary:
     """By its whole id."""
+    summary = stored_summary(workspace, request.run_id)
     with workspace.database.write() as connection:
-        summary = connection.scalar(runs.delete().where(runs.c.id == request.run_id).returning(runs.c.summary))
-    if summary is None:
-        raise NotFound(f"there is no run '{request.run_id}'")
+        connection.execute(runs.delete().where(runs.c.id == request.run_id))
     return msgspec.json.decode(summary, type=RunSummary)

@@ -1,6 +1,6 @@
 """The served project's own runs and the uploaded ones, as one history."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import msgspec
@@ -12,7 +12,16 @@ from driftgate.project.state import State
 from driftgate.runs.baseline import REGTRACE
 from driftgate.server.dashboard.skimming import Skimmed
 from driftgate.workspace.base import Workspace
-from driftgate.workspace.runs import ListRuns, RunFilter, RunId, RunSummary, list_runs, show_run, uploaded_contracts
+from driftgate.workspace.runs import (
+    ListRuns,
+    RunFilter,
+    RunId,
+    RunSummary,
+    list_runs,
+    show_run,
+    stored_summary,
+    uploaded_contracts,
+)
 
 
 class History:
@@ -36,14 +45,20 @@ class History:
         unique = {run.run_id: run for run in found}.values()
         return sorted(unique, key=lambda run: (run.started_at, run.run_id), reverse=True)[offset : offset + limit]
 
-    def data(self, run_id: str) -> bytes | msgspec.Raw:
-        """The record's JSON. The id is only ever looked up, and never made into a path."""
-        entry = next((entry for entry in self._local if entry.run_id == run_id), None)
-        if entry is None:
-            return self._workspace.call(show_run, RunId(run_id))
-        path = Path(entry.path)
-        return encode(load_run(path).record) if entry.command == REGTRACE else report_bytes(path)
-
     def skimmed(self, run_id: str) -> Skimmed:
-        with reading(Path(run_id)):
-            return Skimmed(self.data(run_id))
+        """The id is only ever looked up, and never made into a path."""
+        if entry := next((entry for entry in self._local if entry.run_id == run_id), None):
+            return _from_file(path := Path(entry.path), entry.command == REGTRACE, path.stat().st_mtime_ns)
+        return _from_store(self._workspace, run_id, stored_summary(self._workspace, run_id))
+
+
+# The runs last looked at are kept, for paging through one or two. The last argument tells a run that was replaced.
+@lru_cache(2)
+def _from_file(path: Path, is_legacy: bool, changed_at: int) -> Skimmed:
+    with reading(path):
+        return Skimmed(encode(load_run(path).record) if is_legacy else report_bytes(path))
+
+
+@lru_cache(2)
+def _from_store(workspace: Workspace, run_id: str, summary: bytes) -> Skimmed:
+    return Skimmed(workspace.call(show_run, RunId(run_id)))

@@ -57,8 +57,7 @@ class _Cases(msgspec.Struct):
         if self.tag:
             found = [at for at in found if self.tag in results[at].tags]
         if self.evaluator:
-            faults = {(self.evaluator, "failed"), (self.evaluator, "errored")}
-            found = [at for at in found if any((e.name, e.verdict) in faults for e in results[at].evaluations)]
+            found = [at for at in found if results[at].is_failed_by(self.evaluator)]
         if self.expected:
             found = [at for at in found if (results[at].expected, results[at].output) == (self.expected, self.selected)]
         return [at for at in found if results[at].mentions(text)] if text else found
@@ -67,9 +66,9 @@ class _Cases(msgspec.Struct):
 @view("/runs/{id:str}")
 def one_run(visit: Visit) -> Reply:
     history, asked = History(visit.workspace, visit.root), visit.asked(_Cases)
-    if asked.download:
-        return Download(visit.id, bytes(history.data(visit.id)))
     run = history.skimmed(visit.id)
+    if asked.download:
+        return Download(visit.id, bytes(run.data))
     record = run.record
     states, matching = cases.states_of(record), asked.matching(record.results)
     chosen = [at for at in matching if asked.state in (None, states[at])]

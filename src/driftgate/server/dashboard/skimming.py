@@ -18,6 +18,9 @@ class _Verdict(msgspec.Struct, gc=False):
     name: str = ""
 
 
+_verdicts_in = msgspec.json.Decoder(list[_Verdict]).decode
+
+
 class SkimmedCase(msgspec.Struct, gc=False):
     case_id: str
     input: Any
@@ -26,12 +29,15 @@ class SkimmedCase(msgspec.Struct, gc=False):
     output: Any = None
     verdict: str | None = None
     tags: Sequence[str] = ()
-    evaluations: Sequence[_Verdict] = ()
+    evaluations: msgspec.Raw = msgspec.Raw(b"[]")
     repeats: Sequence[_Verdict] = ()
     retests: Sequence[_Verdict] = ()
 
     ever_passed = CaseResult.ever_passed
     pass_share = CaseResult.pass_share
+
+    def is_failed_by(self, evaluator: str) -> bool:
+        return any(e.name == evaluator and e.verdict in ("failed", "errored") for e in _verdicts_in(self.evaluations))
 
     def mentions(self, folded: str) -> bool:
         values = self.input, self.output, self.case_id, self.expected, self.error and str(self.error)
@@ -70,12 +76,12 @@ class Skimmed:
     """`record` serves wherever a record's summary is wanted."""
 
     def __init__(self, data: bytes | msgspec.Raw) -> None:
-        self._data = data
+        self.data = data
         self.record = msgspec.json.decode(data, type=_Record)
 
     @cached_property
     def _parts(self) -> _RawParts:
-        return msgspec.json.decode(self._data, type=_RawParts)
+        return msgspec.json.decode(self.data, type=_RawParts)
 
     def case(self, position: int) -> CaseResult:
         return msgspec.json.decode(self._parts.results[position], type=CaseResult)
