@@ -7,6 +7,8 @@ import socket
 
 import pytest
 from dashboard_kit import Visitor, listed, postgres_database, serving, text_in
+from regtrace import LYON, case, write_project
+from test_history import legacy_run
 
 import driftgate
 
@@ -40,6 +42,23 @@ def test_an_uploaded_run_shows_beside_the_others(cli, write, folder, project, st
         assert [run["run_id"] for run in server.api("GET", "/runs", contract="answers")["runs"]] == [run_id]
         server.api("DELETE", f"/runs/{run_id}")
         assert visitor.get(address).status_code == 404
+
+        server.load_support()
+        assert "Where is order A-100?" in visitor.page("/traces", q="a-100", source_type="production")
+        assert "support-agent" in visitor.page("/agents")
+
+
+def test_a_regtrace_project_shows_its_old_runs_and_uploads_new_ones(cli, write, folder):
+    write_project(write, {"qa": [case(1, LYON)]})
+    write(".regtrace/runs/run_20260101_aaaaaa.json", legacy_run("run_20260101_aaaaaa", "2026-01-01T10:00:00Z", True))
+    write(".regtrace/runs/broken.json", "{")
+    with serving(folder) as server, Visitor(server.url) as visitor:
+        done = cli("run", "--upload", "--format", "html", env=server.env)
+        assert (done.code, listed(done.out)) == (1, [("failed", "q1")])
+        (uploaded,) = server.api("GET", "/runs")["runs"]
+        assert visitor.sign_in(server.keys["member"]).page("/").count("<a data-row") == 2
+        assert listed(visitor.page("/runs/run_20260101_aaaaaa")) == [("passed", "q1")]
+        assert listed(visitor.page("/compare", old="run_20260101_aaaaaa", new=uploaded["run_id"])) == [("broken", "q1")]
 
 
 def test_a_failed_upload_is_exit_2_and_keeps_the_report(cli, project):

@@ -30,7 +30,9 @@ def percent(share: float | None) -> str:
 def duration(milliseconds: float | None) -> str:
     if milliseconds is None:
         return "n/a"
-    return f"{milliseconds / 1000:,.2f} s" if milliseconds >= 1000 else f"{round(milliseconds, 1):.3g} ms"
+    if milliseconds < 0.1:
+        return "<0.1 ms"
+    return f"{milliseconds / 1000:,.2f} s" if milliseconds >= 999.5 else f"{round(milliseconds, 1):.3g} ms"
 
 
 def line(value: Any, width: int = 200) -> str:

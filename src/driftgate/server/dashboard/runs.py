@@ -35,7 +35,7 @@ def all_runs(visit: Visit) -> Reply:
     trends = {}
     for name in charted[:_MAX_TRENDS]:
         recent = history.newest(RunFilter(contract=name, branch=asked.branch), _TREND_RUNS)
-        if whole := [run for run in reversed(recent) if run.passing and not run.partial]:
+        if whole := [run for run in reversed(recent) if run.passing and not run.partial and run.command != "fuzz"]:
             trends[name] = whole
     return Page("runs", asked=asked, contracts=contracts, runs=runs, trends=trends)
 
