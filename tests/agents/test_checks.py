@@ -8,6 +8,7 @@ from agent_kit import EXPECTED, PAIR, SUPPORT, TEXT, Api, manifest, tool, trace
 from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema_rs import Draft202012Validator
+from stores import on_both_databases, store  # noqa: F401
 
 from driftgate.errors import DriftgateError
 from driftgate.workspace.manifest_files import check_agent
@@ -15,6 +16,7 @@ from driftgate.workspace.manifest_files import check_agent
 CHECK = ("regression-check", "--agent-name", "support-agent", "--trace-window-days", "36500")
 
 
+@on_both_databases
 def test_every_recorded_value_of_the_support_agent():
     api = Api().load_support()
     wanted = dict(EXPECTED["regression_check"])
@@ -145,6 +147,7 @@ def test_a_prompt_touches_only_traces_that_may_have_used_it(imported_first):
     assert {row["trace_id"]: row["impact"] for row in report["traces"]} == {"a": "medium", "b": "none", "c": "medium"}
 
 
+@on_both_databases
 def test_answers_are_held_to_a_new_output_contract():
     api = Api()
     api.register()
@@ -153,6 +156,7 @@ def test_answers_are_held_to_a_new_output_contract():
     assert [(row["trace_id"], row["impact"]) for row in report["traces"]] == [("b", "high"), ("a", "low")]
 
 
+@on_both_databases
 def test_a_policy_moves_verdicts_but_not_impacts():
     api = Api().load_support()
     assert api.compat_check(agent_name="support-agent", policy="permissive")["drop"] == 0
@@ -161,6 +165,7 @@ def test_a_policy_moves_verdicts_but_not_impacts():
     assert api.compat_check(agent_name="support-agent")["repair"] == 9
 
 
+@on_both_databases
 def test_only_production_makes_a_candidate_active():
     api = Api()
     first, second = api.register([tool("a")]), api.register([tool("a"), tool("b")])

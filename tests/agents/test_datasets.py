@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from agent_kit import PAIR, TEXT, Api, tool, trace
+from stores import on_both_databases, store  # noqa: F401
 
 from driftgate.agents.masking import Masker
 from driftgate.errors import DriftgateError
@@ -40,6 +41,7 @@ def test_scores_and_evaluators_through_the_commands(cli):
     assert [each["name"] for each in api.list_evaluators(agent_name="bot")["evaluators"]] == ["helpfulness", "contains"]
 
 
+@on_both_databases
 def test_rows_come_repaired_and_all_that_is_left_out_is_counted():
     api = Api().load_support()
     version = built(api, agent="support-agent", manifest_id=PAIR["new_manifest_id"])
@@ -53,6 +55,7 @@ def test_rows_come_repaired_and_all_that_is_left_out_is_counted():
     assert api.export_dataset(dataset_id="d", version_id="v1") == rows
 
 
+@on_both_databases
 def test_test_cases_and_personal_data_stay_out():
     api = Api()
     api.add(trace("Mail ann@example.com", ("find", {"phone": 5551234567, "to": "Ann@example.com"})))

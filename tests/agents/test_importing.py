@@ -11,6 +11,7 @@ import workloads
 from agent_kit import Api, trace
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from stores import on_both_databases, store  # noqa: F401
 
 from driftgate.errors import DriftgateError
 from driftgate.store import tables
@@ -38,6 +39,7 @@ def test_each_way_of_saving_a_file_gives_the_same_traces(write, name, content):
     assert api.export_traces() == ROWS
 
 
+@on_both_databases
 def test_bad_rows_are_listed_by_line_and_the_rest_kept(cli, write):
     nameless = {key: value for key, value in trace("\ud835 \0 \x1b[2J").items() if key != "agent_name"}
     rows = [trace(), nameless, trace(started_at="soon"), trace(llm_calls=[{}]), trace(status="great"), 7]
@@ -65,6 +67,7 @@ def test_an_import_that_is_killed_can_be_run_again(cli, folder, wait_until):
     assert [row["verdict"] for row in report["traces"]].index("replay") == expected["drop"]
 
 
+@on_both_databases
 def test_two_first_writers_both_succeed(cli, write):
     files = [write(f"{n}.jsonl", [trace(str(n))]) for n in range(2)]
     processes = [cli.start("traces", "import", file) for file in files]
@@ -72,12 +75,19 @@ def test_two_first_writers_both_succeed(cli, write):
     assert Api().trace_stats()["total"] == 2
 
 
-def test_the_migrations_make_the_tables_and_a_newer_store_is_left_alone(folder):
+@on_both_databases
+def test_the_migrations_make_the_tables():
     api = Api()
     api.add(trace())
     with api.workspace.database.read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "driftgate_version"})
         assert (context.get_current_revision(), compare_metadata(context, tables.metadata)) == (tables.VERSION, [])
+
+
+def test_a_newer_store_is_left_alone(folder):
+    api = Api()
+    api.add(trace())
+    with api.workspace.database.read() as connection:
         assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
     api.workspace.database.close()
     file = folder / ".driftgate/store.db"
@@ -90,6 +100,7 @@ def test_the_migrations_make_the_tables_and_a_newer_store_is_left_alone(folder):
     assert file.read_bytes() == before
 
 
+@on_both_databases
 def test_a_long_prompt_is_stored_once_and_goes_with_its_last_trace(monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "sk-0123456789abcdef")
     api, prompt = Api(), "Long. " * 100
@@ -122,6 +133,7 @@ def otlp(*spans):
     return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": list(spans)}]}]}
 
 
+@on_both_databases
 def test_otlp_spans_join_up_in_any_order_and_count_once(write):
     def chat(tokens, *parts):
         return {
@@ -170,6 +182,7 @@ def test_a_chat_log_gives_a_trace_for_each_turn(write):
     assert sorted(len(row["messages"]) for row in api.export_dataset(dataset_id="d")) == [2, 6]
 
 
+@on_both_databases
 def test_langfuse_exports_keep_conversations_and_scores(write):
     root = {"id": "t", "timestamp": "2026-05-29 13:46:19.963000", "name": "bot", "session_id": "s", "input": "Hi"}
     generation = {

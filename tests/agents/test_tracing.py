@@ -9,6 +9,7 @@ import textwrap
 
 import pytest
 from agent_kit import SUPPORT, TEXT, Api, manifest, tool, trace
+from stores import on_both_databases, store  # noqa: F401
 
 
 def python(code, env=None):
@@ -197,6 +198,7 @@ def test_a_replay_gets_its_history_resumes_and_never_hides_a_failure(cli, write)
     assert cli(*run).code == 1
 
 
+@on_both_databases
 def test_linking_a_trace_as_a_replay_undoes_the_activation_that_it_caused():
     api = Api()
     first = api.register(prompts={"system": "Be brief."})

@@ -6,13 +6,10 @@ import re
 import subprocess
 import sys
 import threading
-import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
 import requests
-import sqlalchemy as sa
 
 from driftgate.contracts.judges import read_judge
 from driftgate.contracts.settings import Block, Reader
@@ -121,19 +118,3 @@ def serve_command(folder, *arguments, env=None):
             yield process
         finally:
             process.kill()
-
-
-@contextmanager
-def postgres_database():
-    """The URL of an empty database. Without TEST_POSTGRES the test is skipped."""
-    if not (given := os.environ.get("TEST_POSTGRES")):
-        pytest.skip("set TEST_POSTGRES to the URL of a PostgreSQL server")
-    url, name = sa.make_url(given), f"driftgate_{uuid.uuid4().hex}"
-    engine = sa.create_engine(url.set(drivername="postgresql+psycopg"), isolation_level="AUTOCOMMIT")
-    with engine.connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
-        try:
-            yield url.set(database=name).render_as_string(hide_password=False)
-        finally:
-            connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
-    engine.dispose()

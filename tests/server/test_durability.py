@@ -14,7 +14,8 @@ from urllib.parse import urlsplit
 
 import pytest
 import requests
-from server_kit import SUPPORT, postgres_database, run_server, serve_command, serving, workspace_in
+from server_kit import SUPPORT, run_server, serve_command, serving, workspace_in
+from stores import postgres_database
 
 from driftgate.store import tables
 from driftgate.workspace.keys import first_key

@@ -169,6 +169,8 @@ def history(
         ["newer", "run_id", "older", "output", "fail_on_warn"] if case_id else ["limit", "fail_on_warn"],
         "does not go with the other options",
     )
+    if case_id and reporting.format not in (None, "terminal", "json"):
+        raise click.UsageError("with --case, --format is terminal or json.")
     entries = [entry for entry in _index(project).entries if suite in (None, entry.contract)]
     paths = [find_report(reference, project.root) for reference in (older, newer or run_id) if reference]
     if not paths and not entries:

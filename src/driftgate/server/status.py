@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import msgspec
 import prometheus_client as prometheus
-from litestar import Response, get
+from litestar import Response, get, route
 from litestar.handlers import HTTPRouteHandler
 from sqlalchemy import func, select
 
@@ -30,7 +30,7 @@ class Verified(msgspec.Struct):
 
 
 def status_routes(desk: Desk, openapi_document: Callable[[], Any]) -> list[HTTPRouteHandler]:
-    @get("/healthz")
+    @route("/healthz", http_method=["GET", "HEAD"])
     async def health() -> Response[bytes]:
         return json_reply({"status": "ok"})
 

@@ -16,7 +16,7 @@ from driftgate.files.json_text import encode, plain
 from driftgate.store.database import in_batches
 from driftgate.store.held_spans import held_of, hold
 from driftgate.store.tables import held_spans, manifests, storable, traces
-from driftgate.store.traces import Batch, documents_by_id, link_of
+from driftgate.store.traces import Batch, documents_by_id, link_of, refuse_large
 from driftgate.workspace.manifests import register_in
 
 
@@ -53,18 +53,20 @@ class Assembly:
             joined = list((group | {span.id: span for span in earlier}).values())
             if trace_id in stored and (not earlier or len(joined) == len(earlier)):
                 self.accepted.append(trace_id)
-            elif any(span.is_of_an_agent for span in joined):
+                continue
+            try:
                 self._add(trace_id, joined, stored.get(trace_id, {}))
-            else:
-                self._waiting[trace_id] = joined
+            except (BadTrace, DriftgateError) as error:
+                self.faults[trace_id] = str(error)
 
     def _add(self, trace_id: str, spans: list[RawSpan], stored: dict[str, Any]) -> None:
-        try:
+        if any(span.is_of_an_agent for span in spans):
             # A late span must not turn a replay back into production.
             data = encode(self._cited(trace_from(spans, self._agent_name), spans) | link_of(stored))
             self.accepted.append(self._batch.add(msgspec.json.decode(data), data))
-        except (BadTrace, DriftgateError) as error:
-            self.faults[trace_id] = str(error)
+        else:
+            refuse_large(encode(spans))
+            self._waiting[trace_id] = spans
 
     def _cited(self, trace: dict[str, Any], spans: list[RawSpan]) -> dict[str, Any]:
         """With the tools and models that its spans show, as an observed manifest."""
