@@ -84,22 +84,27 @@ def spans_a_second(bodies: list[bytes], store: str) -> float:
                 with urllib.request.urlopen(urllib.request.Request(url + path, body, headers)) as reply:
                     return reply.read()
 
-            started = time.perf_counter()
+            def cpu_s() -> float:
+                return float(re.search(rb"^process_cpu_seconds_total (.*)", send("/metrics"), re.MULTILINE)[1])
+
+            cpu_before, started = cpu_s(), time.perf_counter()
             with ThreadPoolExecutor(SENDERS) as senders:
                 assert not any(senders.map(lambda body: send("/v1/traces", body), bodies))
             seconds, stored = time.perf_counter() - started, json.loads(send("/api/v1/traces/stats"))["total"]
+            busy_s = cpu_s() - cpu_before
         finally:
             server.terminate()
     assert stored == len(bodies) * TRACES_A_REQUEST
-    return 4 * stored / seconds
+    name, spans = "PostgreSQL" if store else "SQLite", 4 * stored
+    print(f"{name:11} {spans / seconds:,.0f} spans a second; {spans / busy_s:,.0f} a second of the server's CPU")
+    return spans / seconds
 
 
 if __name__ == "__main__":
     rng = random.Random(1)
     bodies = [export_request(rng) for _ in range(REQUESTS)]
     rate = spans_a_second(bodies, "")
-    print(f"SQLite      {rate:,.0f} spans a second")
     met = verdict(f"as a share of {TARGET:,}", rate / TARGET, at_least=1)
     for url in sys.argv[1:]:
-        print(f"PostgreSQL  {spans_a_second(bodies, url):,.0f} spans a second")
+        spans_a_second(bodies, url)
     sys.exit(not met)

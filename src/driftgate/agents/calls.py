@@ -1,6 +1,5 @@
 """The tool calls that a trace made, gathered from the three places that may mention them."""
 
-from collections import Counter
 from typing import Any
 
 import msgspec
@@ -61,10 +60,10 @@ def tool_calls(trace: Trace) -> list[MadeCall]:
 
 def numbered(calls: list[MadeCall]) -> dict[tuple[str, int], MadeCall]:
     """The n-th mention of a tool in one place is the same call as its n-th mention in another."""
-    counts: Counter[str] = Counter()
+    counts: dict[str, int] = {}
     found = {}
     for call in calls:
-        found[call.name, counts[call.name]] = call
+        found[call.name, counts.setdefault(call.name, 0)] = call
         counts[call.name] += 1
     return found
 

@@ -18,7 +18,8 @@ _KINDS = {
     "evaluator": "judge",
 }
 _AGENT_KEYS = ("gen_ai.", "llm.", "input.value", "output.value")
-_Time = Annotated[int, msgspec.Meta(ge=0, le=2**64 // 1000)]
+# About the years 1000 to 9000.
+_Time = Annotated[int, msgspec.Meta(ge=-3 * 10**16, le=22 * 10**16)]
 
 
 class RawSpan(msgspec.Struct, kw_only=True, dict=True):
@@ -38,7 +39,7 @@ class RawSpan(msgspec.Struct, kw_only=True, dict=True):
 
     def first(self, *keys: str) -> Any:
         for key in keys:
-            if (value := self.attributes.get(key)) is not None and value != HIDDEN:
+            if key in self.attributes and (value := self.attributes[key]) is not None and value != HIDDEN:
                 return value
         return None
 
@@ -75,16 +76,17 @@ class RawSpan(msgspec.Struct, kw_only=True, dict=True):
     def nested(self, prefix: str) -> list[Any]:
         """The list that was flattened into keys such as `prefix.0.message.role`."""
         tree: dict[str, Any] = {}
+        prefix += "."
         for key, value in self.attributes.items():
-            if key.startswith(prefix) and key[len(prefix) : len(prefix) + 1] == ".":
-                *parents, last = key[len(prefix) + 1 :].split(".", 20)
+            if key.startswith(prefix):
+                *parents, last = key[len(prefix) :].split(".", 20)
                 node = tree
                 for part in parents:
                     if not isinstance(node.get(part), dict):
                         node[part] = {}
                     node = node[part]
                 node[last] = value
-        return _objects(tree)
+        return _objects(tree) if tree else []
 
 
 def decoded(value: Any) -> Any:

@@ -40,11 +40,14 @@ def trace_from(given: Iterable[RawSpan], default_agent: str | None = None) -> di
     ours = [span for span in spans if span.first(f"{OWN}root")]
     root = (ours or [span for span in tops if not span.parent_id] or tops)[0]
     outermost = [root, *spans]
+    named = set[str]().union(*[span.attributes for span in spans])
     repeats = _repeats(spans, by_id)
     calls = [_llm_call(span) for span in spans if span.kind == "llm" and span.id not in repeats]
 
     def first(*keys: str) -> str | None:
-        return next((text for span in outermost if (text := span.text(*keys))), None)
+        return (
+            next((text for span in outermost if (text := span.text(*keys))), None) if named.intersection(keys) else None
+        )
 
     own = {name: value for name in _ROOT_FIELDS if (value := root.first(OWN + name)) is not None}
     own |= {name: text for name in ("manifest_id", "source_type") if (text := first(OWN + name))}
@@ -102,10 +105,10 @@ def _repeats(spans: list[RawSpan], by_id: dict[str, RawSpan]) -> set[str]:
             elif span.kind == "tool" and read.tool_name(span) == read.tool_name(outer):
                 repeats.add(outer.id)
     # Two instrumentations may each report a call without knowing of the other.
-    for kind in ("llm", "tool"):
+    for kind in ("llm", "tool") if len({span.scope for span in spans}) > 1 else ():
         calls = [span for span in spans if span.kind == kind and span.id not in repeats]
         still_open: dict[Any, list[RawSpan]] = {}
-        for span in calls if len({span.scope for span in calls}) > 1 else ():
+        for span in calls:
             alike = still_open.setdefault(_signature(span), [])
             alike[:] = [other for other in alike if other.ended_at >= span.started_at]
             if outer := next((o for o in alike if o.scope != span.scope and o.ended_at >= span.ended_at), None):
@@ -166,7 +169,13 @@ def _span(span: RawSpan, kind: str) -> dict[str, Any]:
         "started_at": timestamp(span.started_at),
         "ended_at": timestamp(span.ended_at),
         "attributes": span.attributes,
-        "otel": {key: getattr(span, key) for key in ("name", "error", "service", "scope", "lost_attributes")},
+        "otel": {
+            "name": span.name,
+            "error": span.error,
+            "service": span.service,
+            "scope": span.scope,
+            "lost_attributes": span.lost_attributes,
+        },
     }
     if kind in ("tool", "retrieval"):
         documents = [each.get("document", each) for each in span.nested("retrieval.documents")]

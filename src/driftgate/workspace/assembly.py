@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 from sqlalchemy import Connection, select
 
 from driftgate.agents.manifest_forms import read_manifest
@@ -13,7 +12,7 @@ from driftgate.agents.spans import observed_manifest, seen_in, spans_in, trace_f
 from driftgate.agents.traces import BadTrace, now
 from driftgate.errors import DriftgateError
 from driftgate.files.json_text import encode, plain
-from driftgate.store.database import in_batches
+from driftgate.store.database import in_batches, present
 from driftgate.store.held_spans import held_of, hold
 from driftgate.store.tables import held_spans, manifests, storable, traces
 from driftgate.store.traces import Batch, documents_by_id, link_of, refuse_large
@@ -25,7 +24,7 @@ def _arrivals(connection: Connection, trace_ids: Sequence[str]) -> list[dict[str
     return [
         {
             trace_id: created_at
-            for batch in in_batches(trace_ids)
+            for batch in in_batches(present(connection, key, trace_ids))
             for trace_id, created_at in connection.execute(select(key, key.table.c.created_at).where(key.in_(batch)))
         }
         for key in (traces.c.id, held_spans.c.trace_id)
@@ -62,8 +61,8 @@ class Assembly:
     def _add(self, trace_id: str, spans: list[RawSpan], stored: dict[str, Any]) -> None:
         if any(span.is_of_an_agent for span in spans):
             # A late span must not turn a replay back into production.
-            data = encode(self._cited(trace_from(spans, self._agent_name), spans) | link_of(stored))
-            self.accepted.append(self._batch.add(msgspec.json.decode(data), data))
+            document = self._cited(trace_from(spans, self._agent_name), spans) | link_of(stored)
+            self.accepted.append(self._batch.add(document))
         else:
             refuse_large(encode(spans))
             self._waiting[trace_id] = spans

@@ -25,7 +25,7 @@ class IngestTraces(msgspec.Struct):
 
 
 class IngestSpans(msgspec.Struct):
-    """Spans may come in any order, over any number of requests, and more than once."""
+    """Spans may come in any order, over any number of requests, and more than once. They hold only JSON's types."""
 
     spans: list[RawSpan]
     agent_name: str | None = None

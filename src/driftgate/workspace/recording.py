@@ -20,6 +20,7 @@ from driftgate.agents.otlp import with_events
 from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.spans import OWN
 from driftgate.errors import describe
+from driftgate.files.json_text import plain
 from driftgate.store.database import StoreUnavailable
 from driftgate.workspace.base import Client, ServerUnavailable, TooLarge, Workspace
 from driftgate.workspace.ingest import IngestSpans, ingest_spans
@@ -177,7 +178,9 @@ class Recorder(SpanProcessor):
     def _send(self, batch: list[RawSpan], tries: int = 1) -> tuple[int, str]:
         """How many were lost, and why."""
         try:
-            errors = self.client.call(ingest_spans, IngestSpans(batch)).errors if self.client else []
+            # As a server would get them: an app's attributes may hold tuples and lone surrogates.
+            request = msgspec.convert(plain(IngestSpans(batch)), IngestSpans)
+            errors = self.client.call(ingest_spans, request).errors if self.client else []
         except Exception as error:
             if isinstance(error, TooLarge) and len(batch) > 1:
                 first, second = self._send(batch[: len(batch) // 2]), self._send(batch[len(batch) // 2 :])

@@ -16,7 +16,7 @@ from driftgate.project.workspaces import workspace_of
 from driftgate.sdk.tracing.signatures import describe_tool
 from driftgate.store.database import StoreUnavailable
 from driftgate.workspace import manifests, scoring
-from driftgate.workspace.base import Client, Workspace, connect
+from driftgate.workspace.base import Client, Workspace, connect, server_settings
 from driftgate.workspace.manifest_files import leave_id
 from driftgate.workspace.recording import ExportStatus, log, recorder
 
@@ -52,6 +52,8 @@ def init(
     """
     if source_type not in SOURCE_TYPES:
         raise DriftgateError(f"source_type '{source_type}' is unknown; {suggest(source_type, SOURCE_TYPES)}")
+    if store and enabled and server_settings(base_url, None)[0]:
+        log.warning("tracing to the server that is set, and not to `store`")
     flush()
     recorder.client = connect(lambda: _local(store), base_url, api_key) if enabled else None
     recorder.agent_name, recorder.source_type = agent_name, source_type
