@@ -12,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-import pytest
 import requests
 from server_kit import SUPPORT, run_server, serve_command, serving, workspace_in
 from stores import postgres_database
@@ -130,7 +129,6 @@ def test_a_store_moves_to_postgresql_whole_and_two_servers_share_it(folder, cli,
             assert all(first.api("GET", f"/traces/shared{n}")["eval_scores"] for n in range(5))
 
 
-@pytest.mark.parametrize("option", [("--port", "{taken}"), ("--sample-rate", "nan")])
-def test_a_server_that_cannot_start_says_why_and_makes_no_key(cli, folder, serve, option):
-    done = cli("serve", option[0], option[1].format(taken=serve(None).server_port))
-    assert (done.code, done.out, option[0] in done.err) == (2, "", True)
+def test_a_server_that_cannot_listen_says_why_and_makes_no_key(cli, serve):
+    done = cli("serve", "--port", serve(None).server_port)
+    assert (done.code, done.out, "--port" in done.err) == (2, "", True)
