@@ -58,7 +58,8 @@ def _checked(document: dict[str, Any]) -> tuple[RunRecord, int]:
         return verified(record)[0], microseconds(record.provenance.started_at or record.created_at, "started_at")
     except (msgspec.DecodeError, BadTrace) as error:
         raise DriftgateError(f"not the record of one contract's run: {error}") from error
-    except Inconsistent as error:
+    # A figure that no run could have made may overflow when the rest is worked out from it.
+    except (Inconsistent, ArithmeticError) as error:
         raise DriftgateError(f"the run was changed after it was made: {error}") from error
 
 
