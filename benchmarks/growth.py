@@ -84,7 +84,11 @@ def costs(scenario, size: int) -> Iterator[tuple[str, Cost]]:
     with tempfile.TemporaryDirectory() as scratch:
         for line in scenario(Path(scratch), size, random.randrange(10**6)):
             code = line.removeprefix("python: ")
-            command = [*DRIFTGATE, *shlex.split(line)] if code == line else [sys.executable, "-c", f"import driftgate; {code}"]
+            command = (
+                [*DRIFTGATE, *shlex.split(line)]
+                if code == line
+                else [sys.executable, "-c", f"import driftgate; {code}"]
+            )
             yield line, measure(command, Path(scratch))
 
 
@@ -98,5 +102,7 @@ if __name__ == "__main__":
             for (line, usual), (_, large) in zip(list(costs(scenario, size)), costs(scenario, 10 * size), strict=True):
                 growth = max(large.cpu_s / usual.cpu_s, large.peak_mb / usual.peak_mb)
                 met &= growth <= MOST_GROWTH
-                print(f"  {'met   ' if growth <= MOST_GROWTH else 'MISSED'} {line[:44]:44} {usual} | {large}", flush=True)
+                print(
+                    f"  {'met   ' if growth <= MOST_GROWTH else 'MISSED'} {line[:44]:44} {usual} | {large}", flush=True
+                )
     sys.exit(not met)

@@ -104,6 +104,22 @@ def test_an_export_that_breaks_off_is_never_taken_for_whole(served, monkeypatch)
         list(served.client.call(export_traces, ExportTraces()))
 
 
+def test_an_export_ends_when_its_reader_hangs_up(served, monkeypatch):
+    ended = threading.Event()
+
+    def endless():
+        try:
+            while True:
+                yield {"text": "x" * 1000}
+        finally:
+            ended.set()
+
+    rows = endless()
+    monkeypatch.setattr(export_traces, "run", lambda *given: rows)
+    served.http.get(f"{served.url}/api/v1/traces/export", stream=True).close()
+    assert ended.wait(60)
+
+
 def test_schemathesis_finds_no_server_error(served):
     schema = schemathesis.openapi.from_dict(served.http.get(f"{served.url}/openapi.json").json())
     schema.validate()

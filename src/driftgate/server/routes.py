@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import msgspec
 from litestar import Response, route
+from litestar.background_tasks import BackgroundTask
 from litestar.handlers import HTTPRouteHandler
 from litestar.response import Stream
 from litestar.types import ASGIApp, Receive, Scope, Send
@@ -36,7 +37,9 @@ def operation_route(desk: Desk, operation: Operation[Any, Any]) -> HTTPRouteHand
         chunks = parquet_chunks(response) if is_parquet else jsonl_chunks(response)
         # The first rows are read now, while a fault can still be told by the status.
         stream = _stream(desk.lanes["other"], _gathered(chunks), chunks)
-        return Stream(stream, media_type=PARQUET_TYPE if is_parquet else ROWS_TYPE)
+        # Ends the read of the store, also when the client has hung up.
+        closing = BackgroundTask(response.close)
+        return Stream(stream, media_type=PARQUET_TYPE if is_parquet else ROWS_TYPE, background=closing)
 
     async def handle(request: Call) -> Response[Any]:
         return await desk.serve(request, operation.role, partial(answer, request))

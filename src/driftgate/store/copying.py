@@ -19,7 +19,7 @@ def copy_store(source: Database, target: Database) -> dict[str, int]:
     with source.read() as reading, target.write() as writing:
         for table in copied:
             if writing.execute(table.select().limit(1)).first():
-                raise DriftgateError(f"{target.name} has {table.name} already; copy into an empty database")
+                raise DriftgateError(f"{target.name} is not empty; copy into an empty database or a new file")
         last_seq = reading.execute(select(tables.writer.c.last_seq)).scalar_one()
         writing.execute(tables.writer.update().values(last_seq=last_seq))
         for table in copied:

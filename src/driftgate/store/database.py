@@ -49,7 +49,7 @@ class Database:
     def __init__(self, location: str | Path, prepare: Callable[[], object] = lambda: None) -> None:
         self._url = _url_of(location)
         self._file = Path(self._url.database or "") if self._url.get_backend_name() == "sqlite" else None
-        self.name = str(self._file) if self._file else self._url.set(query={}).render_as_string()
+        self.name = str(self._file) if self._file else self._url.set("postgresql", query={}).render_as_string()
         self.files = [self._file] if self._file else []
         # How long a writer waits for its turn. Set it before the first use.
         self.patience_s = BUSY_TIMEOUT_S
