@@ -10,6 +10,8 @@ from harness import measure, verdict, workload
 from ray_cluster import two_nodes
 
 DRIFTGATE = [sys.executable, "-m", "driftgate"]
+# So that even two workers need a minute.
+ONE_WORKER_S = 135
 APP = """
 def busy(text):
     total = 0
@@ -32,9 +34,8 @@ def contract(folder: Path, function: str, size: int) -> list:
 
 
 def speedup(folder: Path, ray: list) -> bool:
-    """Sized so that even two workers need a minute."""
     trial = measure([*contract(folder, "busy", 20), "--max-concurrency", "1"], folder).cpu_s / 20
-    command = contract(folder, "busy", size := round(135 / trial))
+    command = contract(folder, "busy", size := round(ONE_WORKER_S / trial))
     one, two = (measure([*command, *ray, "--workers", workers], folder).wall_s for workers in "12")
     print(f"{size:,} cases of {trial * 1000:.0f} ms of CPU: one worker {one:.1f} s, two {two:.1f} s")
     return verdict("two workers against one", one / two, at_least=1.6)
