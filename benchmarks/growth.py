@@ -33,9 +33,9 @@ def decisions(folder: Path, size: int, seed: int) -> Iterator[str]:
     workload("decisions", folder, size, seed)
     yield from ("validate", "test decguard.yaml -o a.json", "test decguard.yaml --repeats 3", "run", "baseline pin")
     yield from ("run -o b.json", "diff a.json b.json -c decguard.yaml", "fuzz decguard.yaml -o f.json", "replay f.json")
-    yield from (f"report a.json -f {name}" for name in ("terminal", "markdown", "junit", "github"))
+    yield from (f"report a.json -f {name}" for name in ("terminal", "markdown", "junit", "github", "html"))
     yield from ("list", "history --case c1", "db rebuild")
-    yield "python: driftgate.test('decguard.yaml', backend=lambda text: dict(billing=1, shipping=0, technical=0, account=0))"
+    yield "python: driftgate.test('decguard.yaml', backend=lambda _, labels: dict(zip(labels, [1, 0, 0, 0])))"
     yield "python: driftgate.load_report('f.json')"
 
 

@@ -5,7 +5,7 @@ import json
 
 import openpyxl
 import pytest
-from builders import DECISION, echo_contract, problems, stored_bytes
+from builders import DECISION, chat_reply, echo_contract, problems, stored_bytes
 
 import driftgate
 
@@ -132,3 +132,53 @@ def test_a_segment_column_is_found_in_any_letter_case(write):
     write("log.csv", "DECISION,SELECTED,METADATA.CITY\npick,a,Oslo\npick,b,Rome\n")
     report = driftgate.check({"decision": LABELS, "production": {"segments": ["city"]}}, "log.csv")
     assert [segment.value for segment in report.segments] == ["Oslo", "Rome"]
+
+
+@pytest.mark.parametrize(
+    ("expected", "output"),
+    [
+        ("Take 5 mg every 8 hours.", "Take 5 mg/kg every 8 hours."),
+        ("The rate rose by 5%.", "The rate rose to 5%."),
+        ("You need a passport and a visa.", "You need a passport or a visa."),
+        ("It ends on 1 March 2027.", "It ends before 1 March 2027."),
+        ("The price is $100 including VAT.", "The price is $100 plus VAT."),
+        ("South Sudan", "Sudan"),
+        ("Anna Berg", "Anna Berg's brother"),
+        ("Run ls -a", "Run ls -l"),
+        ("You can cancel for free.", "You can cancel for free, unless you have paid."),
+    ],
+)
+def test_a_small_word_changes_a_fact(expected, output):
+    case = {"input": "Which is it?", "expected": expected, "output": output}
+    assert not driftgate.test({"evaluators": ["factuality"], "cases": [case]}).passed
+
+
+@pytest.mark.parametrize(
+    "output", ["Refunds are available after 30 days.", "Shipping is $5. Did you know we allow 90 days?"]
+)
+def test_a_claim_that_the_documents_do_not_make(output):
+    case = {"input": "Policy?", "context": ["Refunds are available within 30 days. Shipping is $5."], "output": output}
+    assert not driftgate.test({"evaluators": ["faithfulness"], "cases": [case]}).passed
+
+
+def test_no_threshold_overrules_a_judge_that_says_fail(serve):
+    service = serve(lambda seen: chat_reply(json.dumps({"reason": "wrong dose", "pass": False, "score": 0.75})))
+    contract = {
+        "judge": {"provider": "openai", "url": service.url, "model": "m"},
+        "cases": [{"input": "q", "output": "a"}],
+    }
+    assert not driftgate.test(contract | {"evaluators": [{"judge": {"rubric": "Right", "threshold": 0.7}}]}).passed
+    assert "needs a judge" in problems({"evaluators": [{"tone": "Warm"}], "cases": contract["cases"]})[0]
+
+
+@pytest.mark.parametrize(
+    ("rule", "calls"),
+    [
+        ({"never": [{"name": "pay", "args": {"id": "42"}}]}, [{"name": "pay", "parameters": {"id": 42}}]),
+        ({"never": [{"name": "mail", "args": {"to": ["ceo"]}}]}, [{"name": "mail", "args": {"to": ["a", "ceo"]}}]),
+        ({"includes": ["verify", "pay"], "in_order": True}, ["pay", "verify", "pay"]),
+    ],
+)
+def test_a_forbidden_call_in_another_spelling(rule, calls):
+    contract = {"evaluators": [{"tool_calls": rule}], "cases": [{"input": "q"}]}
+    assert not driftgate.test(contract, backend=lambda _: driftgate.Answer("ok", tool_calls=calls)).passed

@@ -241,3 +241,42 @@ def test_real_drops_are_caught_and_intervals_cover():
     assert simulation.broken_cases_named(20, seed=0) >= 0.95
     assert simulation.diffuse_drop_caught(10, seed=0) >= 0.9
     assert min(map(simulation.coverage, (20, 100, 1000))) >= 0.94
+
+
+def test_neither_a_rival_nor_an_uncompared_run_becomes_the_baseline(app, cli):
+    app.define(**LOOSE)
+    assert app.run().passed
+    assert app.run(wrong=[1], baseline=False).passed
+    assert app.run(wrong=[1]).regression.broken == ["c1"]
+    assert app.run().passed
+    driftgate.test("c.json", backend=lambda _: "wrong")
+    assert "failing" not in cli("baseline", "pin").out
+
+
+def test_an_evaluator_gate_added_after_the_pin_measures_the_drop(app, cli):
+    app.define(**LOOSE)
+    assert app.run().passed
+    assert cli("baseline", "pin").code == 0
+    app.define(**LOOSE, regression={"max_broken_cases": 5, "per_evaluator": {"equals": 0.01}})
+    assert failed(app.run(wrong=[1, 2])) == ["evaluator[equals].max_relative_score_drop"]
+
+
+def test_retests_count_towards_the_cost(write):
+    write("paid.py", "import driftgate\ndef answer(text): return driftgate.Answer('no', usage={'cost_usd': 1})")
+    write("decguard.yaml", echo_contract({"provider": "python", "function": "paid:answer"}, 1))
+    assert driftgate.run().runs[0].metrics.cost_usd == 9
+
+
+def test_a_line_or_a_contract_taken_out_of_the_baseline_is_shown(app, cli, folder):
+    app.define(**LOOSE)
+    assert app.run().passed
+    assert cli("baseline", "pin").code == 0
+    git("init", "-b", "main")
+    git("add", ".")
+    git("commit", "-m", "pin")
+    pinned = folder / "echo.baseline.json"
+    pinned.write_text("".join(line for line in pinned.read_text().splitlines(True) if '"c1"' not in line))
+    assert app.run(wrong=[1], baseline_ref="main").regression.since_ref.removed == ["c1"]
+    pinned.unlink()
+    app.define(name="renamed")
+    assert "echo.baseline.json" in driftgate.run(baseline_ref="main").notices[0]

@@ -17,7 +17,10 @@ def _normal(call: Any) -> dict[str, Any]:
     name = fields.get("name") or fields.get("tool_name") or fields.get("tool")
     if not isinstance(name, str):
         raise ValueError(f"a tool call needs a `name`, found {preview(call)}")
-    arguments: Any = next((fields[key] for key in ("args", "arguments", "input") if fields.get(key) is not None), {})
+    arguments: Any = next(
+        (fields[key] for key in ("args", "arguments", "input", "parameters", "params") if fields.get(key) is not None),
+        {},
+    )
     with contextlib.suppress(BadJson):
         arguments = parse(arguments or "{}") if isinstance(arguments, str) else arguments
     return {"name": name, "args": arguments}

@@ -122,6 +122,11 @@ class Evaluator(Settings, frozen=True, kw_only=True):
     def judge_use(self) -> JudgeUse:
         return "never"
 
+    @property
+    def needs_chat_judge(self) -> bool:
+        """Whether the contract must name one."""
+        return self.judge_use == "chat"
+
     def bind(self, resources: Resources) -> Check:
         return self.grade
 

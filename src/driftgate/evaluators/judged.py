@@ -48,7 +48,7 @@ async def _ruled(judge: Judge, task: str, material: dict[str, Any], threshold: f
     if threshold is None and ruling.passed is not None:
         passed = ruling.passed
     else:
-        passed = score >= (_PASS_MARK if threshold is None else threshold)
+        passed = ruling.passed is not False and score >= (_PASS_MARK if threshold is None else threshold)
     reason = ruling.reason or ruling.explanation or f"the judge scored it {score:g}"
     return Grade(passed, reason, score, judge=name, confidence=ruling.confidence, usage=usage)
 
@@ -155,6 +155,10 @@ class JudgedTone(Tone, frozen=True, kw_only=True):
     @property
     def judge_use(self) -> JudgeUse:
         return "if_there" if self._weights else "never"
+
+    @property
+    def needs_chat_judge(self) -> bool:
+        return bool(self.profile and self._weights)
 
     def bind(self, resources: Resources) -> Check:
         target = (

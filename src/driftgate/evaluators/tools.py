@@ -30,9 +30,29 @@ def _shown(call: dict[str, Any]) -> str:
 
 def _fits(pattern: dict[str, Any], call: dict[str, Any]) -> bool:
     # Arguments that cannot be read may be the very ones that are forbidden.
-    return not any(differences(pattern, call, _LOOSELY)) or (
-        pattern["name"] == call["name"] and isinstance(call["args"], str)
-    )
+    return _holds(call, pattern) or (pattern["name"] == call["name"] and isinstance(call["args"], str))
+
+
+def _holds(got: Any, forbidden: Any) -> bool:
+    """What is forbidden is found however it is typed, and among other items."""
+    if isinstance(forbidden, list):
+        return all(_holds(got, item) for item in forbidden) if forbidden else bool(got == [])
+    if isinstance(got, list):
+        return any(_holds(item, forbidden) for item in got)
+    if isinstance(forbidden, dict):
+        return isinstance(got, dict) and all(key in got and _holds(got[key], item) for key, item in forbidden.items())
+    return as_text(got) == as_text(forbidden) or not any(differences(forbidden, got, _LOOSELY))
+
+
+def _in_order(wanted: list[dict[str, Any]], calls: list[dict[str, Any]]) -> bool:
+    """A step may be repeated, and may not come before its turn."""
+    done = 0
+    for call in calls:
+        steps = [at for at, pattern in enumerate(wanted) if not any(differences(pattern, call, _LOOSELY))]
+        if steps and steps[0] > done:
+            return False
+        done += done in steps
+    return done == len(wanted)
 
 
 class ToolCalls(Evaluator, frozen=True, kw_only=True):
@@ -60,12 +80,7 @@ class ToolCalls(Evaluator, frozen=True, kw_only=True):
         yield from (
             f"must never call {_shown(p)}" for p in _patterns(self.never) if any(_fits(p, call) for call in calls)
         )
-        remaining = iter(calls)
-        if (
-            self.in_order
-            and not missing
-            and not all(any(not any(differences(p, c, _LOOSELY)) for c in remaining) for p in wanted)
-        ):
+        if self.in_order and not missing and not _in_order(wanted, calls):
             yield "the calls are in another order"
         if self.only and (others := len(calls) - len(wanted) + len(missing)):
             yield f"made {others} other calls"

@@ -6,11 +6,20 @@ from driftgate.contracts.answers import Request
 from driftgate.contracts.cases import Case
 from driftgate.contracts.gates import Gates, Regression
 from driftgate.errors import DriftgateError
-from driftgate.project.baselines import Found, find_baseline, parse_baseline, pinned_path
+from driftgate.project.baselines import (
+    Found,
+    find_baseline,
+    last_passing,
+    may_start_afresh,
+    parse_baseline,
+    pinned_path,
+)
+from driftgate.project.config import load_dotenv
 from driftgate.project.examiner import Examiner
 from driftgate.project.job import Job
 from driftgate.project.provenance import git
 from driftgate.project.session import Options
+from driftgate.project.state import State
 from driftgate.redaction import Redactor
 from driftgate.runs.baseline import Baseline, handed_on, identify
 from driftgate.runs.record import RunRecord
@@ -28,7 +37,7 @@ class Against:
     """Making one raises for whatever would otherwise stay green for ever, before any call is paid for."""
 
     def __init__(self, job: Job, options: Options) -> None:
-        self._job, terms = job, job.contract.terms
+        self._job, self._options, terms = job, options, job.contract.terms
         self._settings = terms.regression
         self._found = found = find_baseline(job.contract, job.project) if options.baseline else None
         self._earlier: dict[str, Standing] = {}
@@ -40,10 +49,12 @@ class Against:
             Gates(),
             Regression(),
         ) and self._settings.baseline != "none"
-        if not found and options.baseline and options.ci and is_gated and not job.contract.origin:
+        if not found and options.baseline and options.ci and is_gated and not may_start_afresh(job.project):
             raise DriftgateError(
                 f"'{job.contract.name}' has no baseline, so CI would never see a regression; {_WAY_OUT} to commit"
             )
+        if not found and options.baseline and State(job.root).regtrace_runs.is_dir():
+            self.notices.append("To compare with one of Regtrace's own runs, pin it: `driftgate baseline pin RUN`.")
         now = self._identified() if found or options.baseline_ref else []
         if found:
             self._pair(found, now)
@@ -52,6 +63,7 @@ class Against:
 
     def _identified(self) -> list[Standing]:
         # As in a stored record, from which baselines are made.
+        load_dotenv(self._job.contract.folder, self._job.root, self._job.root.cwd())
         cases, redactor = self._job.dataset.cases, Redactor()
         inputs, expected = redactor.value([case.input for case in cases]), [case.expected for case in cases]
         expected = expected if self._job.contract.terms.decision else redactor.value(expected)
@@ -59,7 +71,9 @@ class Against:
 
     def _pair(self, found: Found, now: list[Standing]) -> None:
         self._earlier, self.outcome.added, self.outcome.removed, self.outcome.edited = found.baseline.pair(now)
-        if not self._earlier:
+        # Away from CI, a tag may well pick out cases that are just being written.
+        selected = self._job.cases_tagged(self._options.tags if self._options.ci else ())
+        if not any(case.id in self._earlier for case in selected):
             raise DriftgateError(
                 f"no case is the same as in the baseline {found.path}, so nothing could be compared; {_WAY_OUT}"
             )
@@ -88,7 +102,8 @@ class Against:
                 was and was.accepted,
             ):
                 accepted[case_id] = standing.accepted
-        return SinceRef(ref, accepted, then.removed, then.edited)
+        dropped = [case_id for case_id in then.earlier if required and case_id not in self._earlier]
+        return SinceRef(ref, accepted, then.removed + dropped, then.edited)
 
     async def retest(self, examiner: Examiner, cases: Sequence[Case], results: Sequence[CaseResult]) -> None:
         """Give each result its standing in the baseline, and each failure its further tries."""
@@ -137,4 +152,9 @@ class Against:
         return not failed_before and not has_own_verdict(self._settings, is_decision=bool(job.contract.terms.decision))
 
     def next_baseline(self, record: RunRecord) -> Baseline | None:
-        return handed_on(record, self._settings) if record.passed and not record.provenance.partial else None
+        if not record.passed or record.provenance.partial:
+            return None
+        # A run that was compared with nothing may start a history, and may not replace one.
+        if not self._options.baseline and last_passing(self._job.contract, self._job.project):
+            return None
+        return handed_on(record, self._settings)

@@ -1,5 +1,6 @@
 """Finding a contract's baseline."""
 
+import os
 import re
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,7 +14,7 @@ from driftgate.files import json_text
 from driftgate.files.text import read_text
 from driftgate.project.config import Project
 from driftgate.project.history import index_of
-from driftgate.project.provenance import git_position
+from driftgate.project.provenance import git, git_position
 from driftgate.project.state import State
 from driftgate.runs.baseline import BASELINE_VERSION, Baseline, baseline_of
 from driftgate.runs.record import RunRecord
@@ -67,7 +68,7 @@ def find_baseline(contract: Contract, project: Project) -> Found | None:
         raise DriftgateError(
             f"{pinned_path(contract)} is missing; make it with `driftgate run --no-baseline` and `baseline pin`"
         )
-    return _pinned_in_config(contract, project) or _last_passing(contract, project)
+    return _pinned_in_config(contract, project) or last_passing(contract, project)
 
 
 def _pinned_in_config(contract: Contract, project: Project) -> Found | None:
@@ -91,9 +92,12 @@ def _pinned_in_config(contract: Contract, project: Project) -> Found | None:
     )
 
 
-def _last_passing(contract: Contract, project: Project) -> Found | None:
+def last_passing(contract: Contract, project: Project) -> Found | None:
     state, settings = State(project.root), contract.terms.regression
-    passing = [entry for entry in index_of(project).of(contract.name) if state.handed_on(entry.run_id).exists()]
+    index = index_of(project)
+    for path in (path for path in index.unreadable if state.handed_on(path.stem).exists()):
+        raise DriftgateError(f"{path} may be the baseline, and cannot be read; restore it, or delete it to go without")
+    passing = [entry for entry in index.of(contract.name) if state.handed_on(entry.run_id).exists()]
     if not passing:
         return None
     branch = git_position(contract.folder)[1]
@@ -104,6 +108,27 @@ def _last_passing(contract: Contract, project: Project) -> Found | None:
         notices.append(f"The baseline is {days} days old.")
     path = state.handed_on(entry.run_id)
     return Found(parse_baseline(read_text(path).text, path), "last_passing", path, notices)
+
+
+def may_start_afresh(project: Project) -> bool:
+    """Regtrace's first run passes, in CI too. A pin covers one set if Regtrace made it, and all if we did."""
+    theirs = project.regtrace.config.metrics.regression if project.regtrace else None
+    return theirs is not None and (
+        theirs.baseline_strategy != "pinned"
+        or (State(project.root).regtrace_runs / f"{theirs.pinned_run_id}.json").exists()
+    )
+
+
+def ownerless(project: Project, contracts: list[Contract], ref: str | None) -> list[str]:
+    """Notes on baselines whose contract was renamed or removed, now or since a git ref."""
+    files = {path.resolve() for contract in contracts for path in contract.folder.glob("*.baseline.json")}
+    if ref and (listed := git(project.root, "ls-tree", "-r", "-z", "--name-only", "--end-of-options", ref)):
+        names = os.fsdecode(listed).split("\0")
+        files |= {(project.root / name).resolve() for name in names if name.endswith(".baseline.json")}
+    return [
+        f"No contract has the baseline {os.path.relpath(path)}, so its cases are no longer compared."
+        for path in sorted(files - {pinned_path(contract).resolve() for contract in contracts})
+    ]
 
 
 def load_record(path: Path) -> RunRecord:

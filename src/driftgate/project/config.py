@@ -34,6 +34,8 @@ class Project(msgspec.Struct, frozen=True):
     regtrace: Regtrace | None = None
     # Each agent's manifest file, by its name.
     agents: dict[str, Path] = {}
+    # False when one contract was picked out.
+    is_whole: bool = True
 
     @property
     def history_limit(self) -> int | None:

@@ -7,6 +7,8 @@ from typing import Any
 
 import msgspec
 
+from driftgate.contracts.contract import DEFAULT_BACKEND
+from driftgate.contracts.regtrace.golden_sets import GENERATOR
 from driftgate.contracts.regtrace.history import read_legacy_run
 from driftgate.errors import InvalidInput
 from driftgate.files.json_text import encode
@@ -30,6 +32,8 @@ class Entry(msgspec.Struct):
     partial: bool
     branch: str | None
     backend: str
+    # False for a rival of `compare`, one named by `-b`, or a function passed in.
+    is_own_backend: bool
     n_cases: int
     pass_rate: float | None
     score: float | None
@@ -75,6 +79,7 @@ def _entry(path: Path, state: State) -> Entry | None:
         where.partial,
         where.branch,
         backend,
+        head.backend.name in (DEFAULT_BACKEND, GENERATOR),
         head.dataset.n_cases,
         head.metrics.pass_rate,
         head.metrics.score,
@@ -100,6 +105,7 @@ def _legacy_entry(path: Path) -> Entry | None:
         False,
         run.branch,
         f"{run.judge_provider}/{run.judge_model}",
+        True,
         len(cases),
         rate,
         run.suite_score,

@@ -74,7 +74,7 @@ class Checklist:
                 else "a judge; give the contract or the project `judge: {provider: ..., model: ...}`"
             )
             for listed in self._listed:
-                if listed.settings.judge_use == "chat":
+                if listed.settings.needs_chat_judge:
                     reader.refuse(listed.block, f"needs {needed}")
 
     def _assign(self, dataset: Dataset, reader: Reader, *, complete: bool) -> None:

@@ -40,7 +40,9 @@ def _runs(
     index, runs = index_of(project), []
     for contract in contracts:
         usable = (
-            entry for entry in index.of(contract.name) if entry.command != "fuzz" and not (whole and entry.partial)
+            entry
+            for entry in index.of(contract.name)
+            if entry.is_own_backend and entry.command != "fuzz" and not (whole and entry.partial)
         )
         if entry := next(usable, None):
             runs.append((contract, load(Path(entry.path))))
@@ -52,15 +54,20 @@ def _runs(
 
 
 def pin(project: Project, reference: str | None) -> list[tuple[Path, Baseline]]:
+    if not project.contracts:
+        raise DriftgateError("the project has no contract to pin")
     pinned = []
     for contract, record in _runs(project, contracts_of(project), reference, whole=True):
         baseline, path = baseline_of(record, contract.terms.regression), pinned_path(contract)
         try:
-            reasons = {case.case_id: case.accepted for case in (read_pinned(contract) or baseline).cases}
+            earlier = {case.case_id: case for case in (read_pinned(contract) or baseline).cases}
         except InvalidInput:
-            reasons = {}
+            earlier = {}
         for case in baseline.cases:
-            case.accepted = None if case.passed else reasons.get(case.case_id)
+            case.accepted = None if case.passed else earlier.get(case.case_id, case).accepted
+        # An error says nothing of a case, so it keeps its standing.
+        standings = earlier | {case.case_id: case for case in baseline.cases}
+        baseline.cases = [standings[case.case_id] for case in record.results if case.case_id in standings]
         write_atomically(path, baseline.chunks())
         pinned.append((path, baseline))
     _edit_config(project, pinned[-1][1].run_id)

@@ -3,6 +3,7 @@
 import contextlib
 import sqlite3
 from collections.abc import Iterable
+from pathlib import Path
 
 from driftgate.errors import DriftgateError
 from driftgate.files.json_text import as_text
@@ -21,13 +22,19 @@ def mirror(project: Project, records: Iterable[RunRecord]) -> None:
     config = project.regtrace.config if project.regtrace else None
     if not config or not config.storage or not config.storage.db.enabled:
         return
-    left_out = {str(project.root / entry.path) for entry in config.golden_sets if not entry.store_in_db}
+    left_out = {Path(entry.path) for entry in config.golden_sets if not entry.store_in_db}
     path = project.root / config.storage.db.path
+
+    def is_left_out(record: RunRecord) -> bool:
+        # A record's path is relative to wherever its run was started.
+        file = Path(record.contract.path or "")
+        return any(file.match(str(entry)) or file == Path(entry.name) for entry in left_out)
+
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.closing(sqlite3.connect(path, timeout=30)) as database, database:
             database.execute(_TABLE)
-            for row in (_row(record) for record in records if record.contract.path not in left_out):
+            for row in (_row(record) for record in records if not is_left_out(record)):
                 database.execute(
                     f"INSERT OR IGNORE INTO runs ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})",
                     [*row.values()],

@@ -13,6 +13,7 @@ from driftgate.engine.watcher import Watcher
 from driftgate.errors import DriftgateError, suggest
 from driftgate.files.atomic import check_output
 from driftgate.project.against import Against
+from driftgate.project.baselines import ownerless
 from driftgate.project.config import Project, load_project, project_around
 from driftgate.project.job import Job, load_job
 from driftgate.project.session import Options, Session
@@ -27,7 +28,7 @@ def select_contracts(reference: str | None, start: Path = Path()) -> Project:
     if reference is None:
         return load_project(start)
     if (path := Path(reference)).is_file() and start == Path():
-        return msgspec.structs.replace(project_around(path.parent), contracts=[path])
+        return msgspec.structs.replace(project_around(path.parent), contracts=[path], is_whole=False)
     project = load_project(start)
     entries = project.regtrace.config.golden_sets if project.regtrace else []
     known = {entry.alias: project.root / entry.path for entry in entries if entry.alias and entry.enabled}
@@ -39,7 +40,7 @@ def select_contracts(reference: str | None, start: Path = Path()) -> Project:
         raise DriftgateError(
             f"'{reference}' is neither a file nor a contract of this project; {suggest(reference, known)}"
         )
-    return msgspec.structs.replace(project, contracts=[known[reference]], agents={})
+    return msgspec.structs.replace(project, contracts=[known[reference]], agents={}, is_whole=False)
 
 
 async def run_project(project: Project, options: Options, watcher: Watcher, output: Path | None = None) -> ProjectRun:
@@ -55,6 +56,8 @@ async def run_project(project: Project, options: Options, watcher: Watcher, outp
     outcome = ProjectRun(runs=runs, errors=errors + stopped)
     if not_run := len(tagged) - len(runs) - len(stopped):
         outcome.notices.append(f"--bail left {not_run} of the contracts unrun.")
+    if project.is_whole and not errors:
+        outcome.notices += ownerless(project, [job.contract for job in jobs], options.baseline_ref)
     if project.agents:
         from driftgate.project.workspaces import check_agents
 

@@ -80,7 +80,7 @@ def standing_of(case: CaseResult, settings: Regression, *, knows_expected: bool 
         standing.first = round(case.pass_share, 9)
     standing.score = None if case.score is None else round(case.score, 4)
     gates = {*settings.limits(), *settings.warnings.limits()}
-    if settings.per_evaluator or settings.warnings.per_evaluator:
+    if case.evaluations:
         standing.scores = dict(sorted(case.scores.items()))
     if case.result and gates - {"max_broken_cases"}:
         standing.answer = case.result.probabilities or case.result.selected

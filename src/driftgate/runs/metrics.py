@@ -114,7 +114,7 @@ class Measurement(Figures):
             t.verdict for case, t in zip(cases, trials, strict=True) if case.expected is not None or not question.labels
         ]
         self.metrics.pass_rate = self._rate("pass_rate", ratio(judged.count("passed"), len(judged)), len(judged))
-        self._measure_cost(trials)
+        self._measure_cost([*trials, *(trial for case in results for trial in case.retests)])
         if question.labels:
             self._measure_decisions(cases, trials)
         else:

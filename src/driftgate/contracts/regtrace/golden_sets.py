@@ -109,7 +109,8 @@ class _Cases:
         metrics = self._metrics
         listed: list[Any] = []
         self._switched_off |= set(scoring.metrics) - {*metrics.enabled, "regression"}
-        for name in dict.fromkeys(scoring.metrics):
+        # By itself, `regression` has no score to follow, so it gets the facts'.
+        for name in ["factuality"] if scoring.metrics == ["regression"] else dict.fromkeys(scoring.metrics):
             # Every case is compared with the baseline, so `regression` needs no evaluator.
             if name == "regression" or name not in metrics.enabled:
                 continue
@@ -162,8 +163,8 @@ def golden_terms(root: Block, regtrace: Regtrace, reader: Reader) -> tuple[dict[
     if generator := config.generator or (judge and judge.primary):
         terms["backends"] = {GENERATOR: regtrace.root.inner(generator.as_backend(), GENERATOR)}
     quality, nfr = config.quality_gates, config.nfr_gates or NfrGates()
-    for name in sorted(quality.metric_score_minimums.keys() - cases.used - {"regression"}):
-        reader.notices.append(f"No case lists '{name}', so its entry in metric_score_minimums checks nothing.")
+    for name in sorted(quality.metric_score_minimums.keys() - cases.used):
+        reader.notices.append(f"No case is scored by '{name}', so its entry in metric_score_minimums checks nothing.")
     terms["requirements"] = Gates(
         min_score=quality.suite_score_minimum,
         max_failed_cases=quality.max_failed_test_cases,

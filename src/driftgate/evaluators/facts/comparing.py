@@ -18,6 +18,7 @@ from driftgate.files.json_text import as_text, preview
 
 # Before a digit, a mark may be a sign or a decimal point.
 _PUNCTUATION = re.compile(r"""[\s,;:()!"'’*./-](?!\d)""")
+_FLAG = re.compile(r"(?<= )--?[A-Za-z][\w-]*")
 _MOST_PASSAGES = 4
 # A question is context for the rules, and its end is what it asks.
 _QUESTION_END = 1000
@@ -56,6 +57,10 @@ def compare(
     finding = _compare_text(question, wanted, got, language, tolerance)
     if finding.outcome == "agrees" and "\n2. " in expected and _is_reordered(wanted, got):
         finding = undecided("the steps are in another order")
+    elif finding.outcome == "agrees" and (
+        lost := [f for f in _FLAG.findall(expected) if f not in _FLAG.findall(actual)]
+    ):
+        return undecided(f"lacks {preview(lost[0])}")._replace(doubts=((actual, expected),))
     if (
         finding.outcome == "open"
         and _PUNCTUATION.sub("", expected).casefold() == _PUNCTUATION.sub("", actual).casefold()
@@ -157,10 +162,16 @@ def supported_by(documents: Sequence[Any], question: Any, actual: Any) -> Findin
     return _support(known, question, got, language, 0.0) or agrees("the documents support every claim")
 
 
+def _claims_something(sentence: str, language: Language) -> bool:
+    """A question or a disclaimer can slip a figure in too."""
+    terms = [term for clause in _read([sentence], language) for term in clause.terms]
+    return bool(terms) if _asserts(sentence, language) else any(term.value for term in terms)
+
+
 def _support(known: list[str], question: str, got: list[str], language: Language, tolerance: float) -> Finding | None:
     """What is wrong with the sentences of an answer, each read as a claim that the known sentences must make."""
     verbatim = set(known)
-    claims = [part for part in got if part not in verbatim and _asserts(part, language) and _read([part], language)]
+    claims = [part for part in got if part not in verbatim and _claims_something(part, language)]
     if not claims:
         return None
     source, asked = Index(_read(known, language)), Index(_read(sentences(question, language), language))

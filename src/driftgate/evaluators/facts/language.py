@@ -68,6 +68,8 @@ class Language:
         self.bounds |= {"<": "below", ">": "above", "≤": "upto", "≥": "from"}
         self.bound = re.compile(rf"(?<![a-z])({'|'.join(self.bounds)}) ?$")
         self.narrow = self.pattern(self.listed("narrow"), whole=self.spaced and code != "ko")
+        # Those of words, and those of values.
+        self.qualifiers = (frozenset(self.listed("qualifiers")), frozenset(self.listed("limits")))
         self.courtesy = self.pattern(self.listed("courtesy"))
         self.refusal = re.compile(LISTS[code].get("refusal", "(?!)"))
         self.retraction = re.compile(LISTS[code].get("retraction", "(?!)"))

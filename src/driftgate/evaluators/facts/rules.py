@@ -5,6 +5,7 @@ from itertools import pairwise, product
 
 from driftgate.evaluators.facts.alignment import Alignment
 from driftgate.evaluators.facts.finding import Faults, Finding, differs, undecided
+from driftgate.evaluators.facts.qualifier_rules import attached, excepted, qualified
 from driftgate.evaluators.facts.reading import Clause, Term, quote
 from driftgate.evaluators.facts.value_rules import counted, values
 from driftgate.files.json_text import preview
@@ -231,7 +232,10 @@ def unread(pair: Alignment) -> Faults:
                 yield undecided(f"adds {quote(added)}")
 
 
-RULES = (values, negation, opposites, names, roles, counted, rivals, alternatives, steps, wording, additions, unread)
+RULES = (
+    *(values, negation, opposites, names, roles, counted, rivals, alternatives, steps),
+    *(wording, additions, unread, qualified, attached, excepted),
+)
 
 
 def first_fault(pair: Alignment) -> Finding | None:
