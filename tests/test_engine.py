@@ -208,7 +208,7 @@ def test_resuming_a_project_keeps_the_contracts_that_had_finished(cli, write, se
 def test_resume_takes_nothing_from_code_that_has_changed(cli, write):
     write("app.py", "import os\ndef answer(text):\n    return os._exit(9) if text == 'text 2' else text")
     write("c.json", echo_contract({"provider": "python", "function": "app:answer"}))
-    assert cli("test", "c.json", "--max-concurrency", "1").code == 9
+    assert cli("test", "c.json", "--max-concurrency", "1").code == 2
     write("app.py", "def answer(text):\n    return text if text == 'text 2' else 'broken'")
     assert cli("test", "c.json", "--resume").code == 1
 
