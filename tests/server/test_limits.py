@@ -62,6 +62,13 @@ def test_nesting_is_limited(served, depth):
     assert "nested more than 100" in post(served, "/traces/batch", f"[{deep}]").text
 
 
+def test_a_score_whose_name_holds_nul_is_replaced_like_any_other(served):
+    served.api("POST", "/traces", {"id": "scored", "agent_name": "bot"})
+    for value in (0.2, 0.8):
+        done = served.api("POST", "/traces/scored/eval-scores", {"scores": [{"name": "a\0", "score": value}]})
+    assert done["quality_avg"] == 0.8
+
+
 def test_a_misspelt_filter_deletes_nothing(served):
     refused = served.api("POST", "/traces/prune", {"older_than_days": 0, "agent": "nobody"}, 422)
     assert "agent_name" in refused["detail"]

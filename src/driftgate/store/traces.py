@@ -207,7 +207,7 @@ def _given_scores(trace: Trace) -> list[Score]:
 
 
 def _latest(given: Iterable[Score]) -> list[Score]:
-    return list({(score.source, score.name): score for score in given}.values())
+    return list({(storable(score.source), storable(score.name)): score for score in given}.values())
 
 
 def _score_row(seq: int, score: Score) -> tuple[Any, ...]:
