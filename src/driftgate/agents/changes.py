@@ -30,6 +30,14 @@ class Transition:
         self.changes = sorted(changes, key=lambda c: (-SEVERITIES.index(c.severity), c.name, c.type, c.path or ""))
         self.rules = sorted((rule for move in self.tools.values() for rule in move.rules), key=lambda rule: rule.order)
 
+    def not_compared(self) -> list[str]:
+        """The surfaces, and the schemas of tools, of which an observed old manifest knows nothing."""
+        if self.old.is_declared:
+            return []
+        surfaces = [surface for kind, surface in SURFACES.items() if self.new.parts(kind) and not self.old.parts(kind)]
+        unknown = [move.new.name for move in self.tools.values() if move.new.schema_hash and not move.old.schema_hash]
+        return [*surfaces, *(f"the schema of {name}" for name in sorted(unknown))]
+
     def _differing(self, kind: str) -> Iterator[tuple[str, Component | None, Component | None]]:
         before, after = self.old.parts(kind), self.new.parts(kind)
         for name in sorted(before.keys() | after.keys()):

@@ -9,7 +9,7 @@ from driftgate.agents.messages import Message, in_openai_form, messages_in, repl
 from driftgate.agents.traces import BadTrace
 from driftgate.files.json_text import encode
 
-_TRANSLATED = ("messages", "model", "tools", "response", "choices", "usage", "created", "timestamp")
+_TRANSLATED = ("messages", "model", "response", "choices", "usage", "created", "timestamp")
 # Each model call repeats the conversation before it, so a log's size as traces grows with the square of this.
 MAX_MESSAGES = 1000
 
@@ -32,7 +32,7 @@ def chat_traces(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
     starts = [index for index in spoken if index + 1 not in spoken]
     if not starts:
         raise BadTrace("`messages` holds no message of the user's")
-    kept = {key: value for key, value in row.items() if key not in _TRANSLATED}
+    kept = {key: value for key, value in row.items() if key not in _TRANSLATED} | {"made_from": "messages"}
     kept.setdefault("started_at", row.get("timestamp", row.get("created")))
     if len(starts) > 1:
         kept["session_id"] = row.get("session_id") or _digest(row)

@@ -1,13 +1,13 @@
 """Grading a trace: what a transition does to it, and what it is still good for."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
 
 from driftgate.agents.calls import Call
 from driftgate.agents.changes import Transition
-from driftgate.agents.manifests import is_model
+from driftgate.agents.manifests import Manifest, is_model
 from driftgate.agents.policy import Action, Policy, Surface
 from driftgate.agents.rules import Rule
 from driftgate.agents.schemas import faults, spelled, validator_for
@@ -94,7 +94,13 @@ def output_faults(validator: Any, answer: str) -> list[str]:
 
 
 class Grader:
-    def __init__(self, transition: Transition, policy: Policy, ignored: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        transition: Transition,
+        policy: Policy,
+        manifest_of: Callable[[str], Manifest],
+        ignored: Collection[str] = (),
+    ) -> None:
         """`ignored` holds keys of `KINDS`. Calls that a rule can repair are never ignored."""
         self.transition = transition
         self._policy, self._ignored = policy, ignored
@@ -105,6 +111,9 @@ class Grader:
             for name, move in transition.tools.items()
             if any(change.severity != "low" for change in move.schema_changes)
         }
+        self._doubted = {name: move for name, move in transition.tools.items() if move.unplaced}
+        self._manifest_of = manifest_of
+        self._validators_then: dict[tuple[str | None, str], Any] = {}
         self._output = next((change for change in self._changes if change.type == "output_contract_changed"), None)
         self._output_validator = validator_for(transition.new.output_schema) if self._output else None
         self._prompts_matter = len(transition.old.prompts) > 1 and any(
@@ -126,7 +135,7 @@ class Grader:
         return changes
 
     def needs_calls(self, shape: Shape) -> bool:
-        return not shape.tools.isdisjoint(self._examined)
+        return not (shape.tools.isdisjoint(self._examined) and shape.tools.isdisjoint(self._doubted))
 
     def needs_trace(self, shape: Shape) -> bool:
         return self._output_validator is not None or (self._prompts_matter and shape.prompts is None)
@@ -137,10 +146,13 @@ class Grader:
             shape = msgspec.structs.replace(shape, prompts=quoted_prompts(trace, self.transition.old))
         if (findings := self._by_shape.get(shape)) is None:
             findings = self._by_shape[shape] = [*self._of_tools(shape), *self._of_other_changes(shape)]
+            findings += self._of_missing_parts(shape, findings) if shape.incomplete else ()
         findings = findings.copy()
         for index, call in enumerate(calls):
             if move := self._examined.get(call.name):
-                findings += self._of_call(move, call, index)
+                findings += self._of_call(move, call, index, shape)
+            elif move := self._doubted.get(call.name):
+                findings += self._of_doubted_call(move, call, index, shape)
         if self._output:
             findings.append(self._of_answer(self._output, trace))
         impact = verdict = 0
@@ -201,7 +213,38 @@ class Grader:
                 unknown = Change("tool_unknown", name, "low", {"summary": "neither manifest has this tool"})
                 yield self._finding(unknown, ("low", "drop"), code="tool_missing")
 
-    def _of_call(self, move: ToolMove, call: Call, index: int) -> list[Finding]:
+    def _of_missing_parts(self, shape: Shape, found: list[Finding]) -> list[Finding]:
+        """What was lost of a trace may have used any tool, model, prompt, skill or subagent."""
+        message = "cannot be checked: part of the trace is missing or unreadable"
+        settled = {(finding.change, finding.component) for finding in found}
+        return [
+            self._finding(change, ("medium", "replay"), message, "insufficient_confidence")
+            for change in self.transition.changes
+            if change.severity != "low" and change is not self._output and (change.type, change.name) not in settled
+            if change.type != "model_changed" or shape.source_type not in _NOT_FROM_A_MODEL
+        ]
+
+    def _was_invalid(self, move: ToolMove, arguments: dict[str, Any], shape: Shape) -> bool:
+        """By the schema that the trace itself shows. What other runs showed says nothing of this one."""
+        if (key := (shape.observed_id, move.old.name)) not in self._validators_then:
+            shown = self._manifest_of(shape.observed_id).tools.get(move.old.name) if shape.observed_id else None
+            schema = shown.schema if shown else None
+            if schema is None and (self.transition.old.is_declared or not shape.observed_id):
+                schema = move.old.schema
+            self._validators_then[key] = validator_for(schema)
+        return (validator := self._validators_then[key]) is not None and not validator.is_valid(arguments)
+
+    def _of_doubted_call(self, move: ToolMove, call: Call, index: int, shape: Shape) -> Iterator[Finding]:
+        """No listed change could break this call, so it has a finding only if it is seen to break."""
+        arguments = call.arguments(move.old if move.old.schema else move.new)
+        if move.unplaced is None or move.validator is None or arguments is None:
+            return
+        if (misfits := move.misfits(arguments)) and not self._was_invalid(move, arguments, shape):
+            for path, message in misfits[:10]:
+                finding = self._finding(move.unplaced, ("high", "replay"), message)
+                yield msgspec.structs.replace(finding, call=index, path=spelled(path) or None)
+
+    def _of_call(self, move: ToolMove, call: Call, index: int, shape: Shape) -> list[Finding]:
         def found(path: str | None, outcome: _Outcome, message: str, code: str = "") -> Finding:
             if (cause := self._causes.get((call.name, path))) is None:
                 cause = self._causes[call.name, path] = move.cause(path)
@@ -216,7 +259,7 @@ class Grader:
             return [found(None, ("medium", "replay"), f"cannot be checked: {why}", "insufficient_confidence")]
         repaired, applied = move.repaired(arguments)
         if misfits := move.misfits(repaired):
-            if move.was_invalid(arguments):
+            if self._was_invalid(move, arguments, shape):
                 return [found(spelled(misfits[0][0]) or None, ("low", "replay"), "the call was invalid before, too")]
             return [found(spelled(path) or None, ("high", "replay"), message) for path, message in misfits[:10]]
         if applied:

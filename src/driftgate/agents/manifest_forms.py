@@ -8,9 +8,10 @@ import msgspec
 
 from driftgate.agents.agentversion import contract_components
 from driftgate.agents.hashing import contract_hash, prepared_model, snapshot_hash
-from driftgate.agents.manifests import AgentName, Component, Key, Snapshot, manifest_hash
+from driftgate.agents.manifests import SURFACES, AgentName, Component, Key, Snapshot, manifest_hash
 from driftgate.agents.schemas import schema_fault
 from driftgate.errors import DriftgateError, suggest
+from driftgate.redaction import Redactor, hide_named
 
 _Described = list[dict[str, Any] | str] | None
 _SCHEMA_KEYS = ("schema", "input_schema", "parameters", "inputSchema")
@@ -58,7 +59,22 @@ def read_manifest(document: Any) -> Snapshot:
         if count > 1:
             raise DriftgateError(f"not a valid manifest: the {kind} '{name}' is listed {count} times; keep one")
     snapshot.manifest_hash = snapshot.manifest_hash or manifest_hash(snapshot.components)
+    _hide_credentials(snapshot)
     return snapshot
+
+
+def _hide_credentials(snapshot: Snapshot) -> None:
+    """After hashing, and of every manifest that is read, so that a stored one and a candidate stay comparable."""
+    redactor = Redactor()
+
+    def hidden(surface: str | None, value: Any) -> Any:
+        # In a schema, `password` names a parameter and holds none.
+        return redactor.value(value if surface in ("tool_registry", "output_contract") else hide_named(value))
+
+    for part in snapshot.components:
+        part.schema_json = hidden(SURFACES.get(part.component_type), part.schema_json)
+    if snapshot.contract:
+        snapshot.contract = {surface: hidden(surface, value) for surface, value in snapshot.contract.items()}
 
 
 def _from_contract(given: _Contract) -> Snapshot:

@@ -25,6 +25,8 @@ SURFACES = {
     "behavioral_policy": "behavioral_policy",
     "environment": "environment",
 }
+# The `detection_source` of an observed manifest that we drew from spans or a log, rather than were sent.
+FROM_TRACES = "traces"
 _DATE = r"-\d{4}-\d{2}(?:-\d{2})?|-\d{8}"
 _DATE_ENDING = re.compile(f"(?:{_DATE})$")
 _FAMILY_ENDINGS = re.compile(f"(?:-mini|-latest|-preview|-turbo|{_DATE})+$")
@@ -101,6 +103,7 @@ class Manifest:
         self.snapshot = snapshot
         self.id = snapshot.id or ""
         self.is_declared = snapshot.is_declared
+        self.is_from_traces = snapshot.detection_source == FROM_TRACES
         self.label = snapshot.version_label or "observed"
         self._known_schemas = known_schemas
 
@@ -143,8 +146,24 @@ class Manifest:
 
 def merged_view(observed: list[Snapshot]) -> Snapshot:
     """All that an agent was seen to use. `observed` runs from oldest to newest."""
-    parts = {(part.component_type, part.component_name): part for each in observed for part in each.components}
-    return Snapshot(agent_name=observed[0].agent_name, components=list(parts.values()))
+    parts: dict[tuple[str, str], Component] = {}
+    for part in (part for each in observed for part in each.components):
+        key = part.component_type, part.component_name
+        parts[key] = _filled_in(part, parts[key]) if key in parts and key[0] == "tool" else part
+    source = FROM_TRACES if any(each.detection_source == FROM_TRACES for each in observed) else None
+    return Snapshot(agent_name=observed[0].agent_name, detection_source=source, components=list(parts.values()))
+
+
+def _filled_in(tool: Component, earlier: Component) -> Component:
+    """What a later sight of a tool leaves out is as it was. A schema and its hash go together."""
+    details = earlier.details
+    if _own_schema(tool) is not None or tool.details.get("input_schema_hash") not in (
+        None,
+        details.get("input_schema_hash"),
+    ):
+        details = {key: value for key, value in details.items() if not key.startswith(("input_schema", "annotations"))}
+    known = {key: value for key, value in tool.details.items() if value}
+    return msgspec.structs.replace(tool, schema_json=details | known)
 
 
 def registry_hash(components: Iterable[Component]) -> str:

@@ -69,6 +69,8 @@ class RegressionReport(msgspec.Struct, kw_only=True):
     baseline_manifest_label: str | None = None
     baseline_manifest_hash: str | None = None
     baseline_reason: str | None = None
+    # What the candidate has, and an observed baseline knows nothing of.
+    not_compared: list[str] = []
     candidate_manifest_id: str | None
     candidate_manifest_label: str
     candidate_manifest_hash: str | None

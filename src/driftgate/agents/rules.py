@@ -7,6 +7,8 @@ import msgspec
 
 from driftgate.agents.schemas import Path, same, spelled
 
+# Where a recursive schema repeats itself: what lies at the key is as what lies at the value, further up.
+Loops = dict[Path, Path]
 RULE_ORDER = ("tool_rename", "param_rename", "param_remove", "type_coerce", "enum_remap", "param_add_default")
 _SCALARS: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -51,9 +53,9 @@ class Rule(msgspec.Struct, frozen=True, eq=False):
                 details["value"] = self.operand
         return RuleView(self.rule_type, self.tool, self.confidence, details)
 
-    def apply(self, arguments: dict[str, Any]) -> bool:
+    def apply(self, arguments: dict[str, Any], loops: Loops) -> bool:
         """Rewrite the arguments in place, and say whether they changed."""
-        return sum(self._rewrite(holder, key) for holder, key in list(places(arguments, self.path))) > 0
+        return sum(self._rewrite(holder, key) for holder, key in list(places(arguments, self.path, loops))) > 0
 
     def _rewrite(self, holder: Any, key: Any) -> bool:
         is_present = isinstance(holder, list) or key in holder
@@ -101,13 +103,15 @@ def coercion(old: set[str], new: set[str], new_items: set[str]) -> tuple[str, st
     return (source, "array") if "array" in new and source in new_items else None
 
 
-def places(value: Any, path: Path) -> Iterator[tuple[Any, Any]]:
+def places(value: Any, path: Path, loops: Loops, at: Path = ()) -> Iterator[tuple[Any, Any]]:
     """Each container in which the path ends, with the key or index there. The key itself may be absent."""
-    if not path:
-        return
-    step, rest = path[0], path[1:]
-    if step is None and isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from places(item, rest) if rest else [(value, index)]
-    elif step is not None and isinstance(value, dict):
-        yield from places(value.get(step), rest) if rest else [(value, step)]
+    at = loops.get(at, at)
+    depth = len(at)
+    if at == path[:-1] and isinstance(value, list if path[-1] is None else dict):
+        yield from ((value, key) for key in (range(len(value)) if path[-1] is None else path[-1:]))
+    for step in {way[depth] for way in (path[:-1], *loops) if len(way) > depth and way[:depth] == at}:
+        if step is None and isinstance(value, list):
+            for item in value:
+                yield from places(item, path, loops, (*at, step))
+        elif isinstance(value, dict) and step in value:
+            yield from places(value[step], path, loops, (*at, step))

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from driftgate.agents.rules import Rule, coercion, enum_key
+from driftgate.agents.lost_parameters import LostParameters
+from driftgate.agents.references import bundled
+from driftgate.agents.rules import Loops, Rule, coercion, enum_key
 from driftgate.agents.schemas import Path, Schema, essence, resolved, same, types_of
 
 Severity = Literal["low", "medium", "high"]
@@ -30,11 +32,16 @@ class SchemaDiff:
         self.gone: list[Path] = []
         self.reworded = False
         self._found: dict[tuple[str, Path], Difference] = {}
-        self._tool, self._old_root, self._new_root = tool, old, new
-        self._open: set[tuple[int, int]] = set()
+        self.loops: Loops = {}
+        self._tool, self._old_root, self._new_root = tool, bundled(old), bundled(new)
+        self._open: dict[tuple[int, int], Path] = {}
         self._visited = 0
-        self._compare(old, new, ())
+        self._changed_within = False
+        self._compare(self._old_root, self._new_root, ())
         self.differences = list(self._found.values())
+        former = {str(rule.path[-1]): rule.operand for rule in self.rules if rule.rule_type == "param_rename"}
+        # For what changed where no path leads, as in one member of a union.
+        self.lost = LostParameters(self._old_root, self._new_root, former) if self._changed_within else None
 
     def _note(self, kind: str, path: Path, severity: Severity, summary: str) -> None:
         if earlier := self._found.get((kind, path)):
@@ -52,9 +59,12 @@ class SchemaDiff:
         self._visited += 1
         if self._visited == _MAX_PARAMETERS:
             self._scope((), False, "too large to compare")
+            self._changed_within = True
+        if pair in self._open and isinstance(old_part, dict):
+            self.loops[path] = self._open[pair]
         if pair in self._open or self._visited >= _MAX_PARAMETERS:
             return
-        self._open.add(pair)
+        self._open[pair] = path
         old, new = resolved(old_part, self._old_root), resolved(new_part, self._new_root)
         self.reworded |= old.get("description") != new.get("description")
         self._compare_types(old, new, path)
@@ -64,7 +74,7 @@ class SchemaDiff:
             self._compare_properties(old, new, path)
         if _both_admit("array", old, new) and ("items" in old or "items" in new):
             self._compare(old.get("items"), new.get("items"), (*path, None))
-        self._open.remove(pair)
+        del self._open[pair]
 
     def _compare_types(self, old: Schema, new: Schema, path: Path) -> None:
         before, after = types_of(old), types_of(new)
@@ -111,6 +121,7 @@ class SchemaDiff:
             was, now = before.get(key), after.get(key)
             if same(was, now):
                 continue
+            self._changed_within |= isinstance(was, dict | list)
             if type(was) in (int, float) and type(now) in (int, float):
                 is_wider = now < was if key in _LOWER_BOUNDS else key in _UPPER_BOUNDS and now > was
                 self._scope(path, is_wider, f"{key} {was} became {now}")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import unquote
 
 from driftgate.files.json_text import encode
 
@@ -14,7 +13,7 @@ _ONE = {"items", "additionalProperties", "not", "if", "then", "else", "contains"
 _ONE |= {"unevaluatedProperties", "unevaluatedItems", "allOf", "anyOf", "oneOf", "prefixItems"}
 _BY_NAME = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
 _NO_EFFECT = {"title", "examples", "example", "format", "deprecated", "readOnly", "writeOnly", "$comment", "$schema"}
-_NO_EFFECT |= {"$id", "$defs", "definitions"}
+_NO_EFFECT |= {"$dynamicAnchor", "$defs"}
 _MAX_REFS = 32
 
 
@@ -93,16 +92,9 @@ def types_of(schema: Schema) -> set[str] | None:
     return None if written is None else {str(name) for name in (written if isinstance(written, list) else [written])}
 
 
-def _target(reference: Any, root: Schema) -> Any:
-    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
-        return None
-    target: Any = root
-    for part in reference.split("/")[1:]:
-        key = unquote(part).replace("~1", "/").replace("~0", "~")
-        if isinstance(target, list):
-            target = {str(index): item for index, item in enumerate(target)}
-        target = target.get(key) if isinstance(target, dict) else None
-    return target
+def target_of(reference: Any, root: Schema) -> Any:
+    """`root`, here and below, is a schema that `bundled` made."""
+    return root["$defs"].get(reference.removeprefix("#/$defs/")) if isinstance(reference, str) else None
 
 
 def resolved(schema: Any, root: Schema) -> Schema:
@@ -122,7 +114,7 @@ def resolved(schema: Any, root: Schema) -> Schema:
 
 
 def _stands_for(schema: Schema, root: Schema) -> tuple[str, Schema | None]:
-    if isinstance(target := _target(schema.get("$ref"), root), dict):
+    if isinstance(target := target_of(schema.get("$ref"), root), dict):
         return "$ref", target
     for key, length in (("allOf", 1), ("anyOf", 2), ("oneOf", 2)):
         options = schema.get(key)
@@ -145,7 +137,7 @@ def essence(schema: Any, root: Schema, *, ignoring: tuple[str, ...] = ()) -> Any
             for key, value in sorted(part.items())
             if key not in _NO_EFFECT and key not in ignoring and not key.startswith("x-")
         }
-        if (target := _target(reference := kept.get("$ref"), root)) is not None:
+        if (target := target_of(reference := kept.get("$ref"), root)) is not None:
             is_new = reference not in seen
             number = seen.setdefault(str(reference), len(seen))
             kept["$ref"] = reduce(target) if is_new else number

@@ -25,6 +25,9 @@ class Shape(msgspec.Struct, frozen=True, gc=False):
     subagents: frozenset[str]
     # The source manifest's prompts that the trace quotes; None if it had no source when it arrived.
     prompts: frozenset[str] | None
+    # The observed manifest that the trace cites or shows.
+    observed_id: str | None = None
+    incomplete: bool = False
 
 
 def quoted_prompts(trace: Trace, manifest: Manifest) -> frozenset[str]:
@@ -34,7 +37,7 @@ def quoted_prompts(trace: Trace, manifest: Manifest) -> frozenset[str]:
     return frozenset([name for name, text in manifest.prompts.items() if trace.quotes(text)])
 
 
-def shape_of(trace: Trace, calls: Sequence[Call], source: Manifest | None) -> Shape:
+def shape_of(trace: Trace, calls: Sequence[Call], source: Manifest | None, observed_id: str | None) -> Shape:
     llm_calls = trace.llm_calls or ()
     subagents = [call.agent_name for call in llm_calls if call.agent_name]
     if trace.spans:
@@ -49,4 +52,6 @@ def shape_of(trace: Trace, calls: Sequence[Call], source: Manifest | None) -> Sh
         frozenset(trace.skills) if trace.active_skills else _NONE,
         frozenset(subagents) if subagents else _NONE,
         quoted_prompts(trace, source) if source else None,
+        observed_id,
+        bool(trace.incomplete),
     )

@@ -5,7 +5,6 @@ from typing import Any
 
 from driftgate.agents import span_attributes as read
 from driftgate.agents.messages import last_user_text, mentions, messages_in, reply_in, text_of
-from driftgate.agents.schemas import schema_fault
 from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.traces import PREVIEW_LENGTH, microseconds, timestamp
 from driftgate.files.json_text import as_text
@@ -182,25 +181,3 @@ def _span(span: RawSpan, kind: str) -> dict[str, Any]:
         entry["input_preview"] = span.text("gen_ai.tool.call.arguments", "input.value")
         entry["output_preview"] = span.text("gen_ai.tool.call.result", "output.value") or documents or span.error
     return entry
-
-
-def seen_in(spans: Iterable[RawSpan]) -> tuple[list[dict[str, Any]], list[str]]:
-    """The tools and models that these spans show. What a model was offered outranks what a tool says of itself."""
-    tools: dict[str, dict[str, Any]] = {}
-    models = set()
-    for span in sorted((span for span in spans if span.kind in ("llm", "tool")), key=lambda span: span.kind == "llm"):
-        tools |= {
-            tool["name"]: tool for tool in read.offered_tools(span) if tool["schema"] or tool["name"] not in tools
-        }
-        models |= {read.model_name(span)} if span.kind == "llm" else set()
-    return [tool for _, tool in sorted(tools.items())], sorted(models - {"unknown"})
-
-
-def observed_manifest(agent_name: str, tools: list[dict[str, Any]], models: list[str]) -> dict[str, Any]:
-    usable = {tool["name"]: tool | {"schema": None} if schema_fault(tool["schema"]) else tool for tool in tools}
-    return {
-        "agent_name": agent_name,
-        "contract_mode": "descriptive",
-        "tools": list(usable.values()),
-        "models": {model: model for model in models},
-    }

@@ -5,8 +5,9 @@ from typing import Any
 
 import msgspec
 
+from driftgate.agents.lost_parameters import LostParameters
 from driftgate.agents.manifests import Manifest, Tool
-from driftgate.agents.rules import Rule, places
+from driftgate.agents.rules import Loops, Rule, places
 from driftgate.agents.schema_diff import SchemaDiff, Severity
 from driftgate.agents.schemas import Path, faults, spelled, validator_for
 
@@ -29,12 +30,14 @@ class Change(msgspec.Struct, eq=False):
 class ToolMove:
     """An old tool and its successor. `changes` is all that differs; `schema_changes` the part that bears on calls."""
 
-    def __init__(self, old: Tool, new: Tool, *, both_declared: bool) -> None:
+    def __init__(self, old: Tool, new: Tool, *, both_declared: bool, from_traces: bool) -> None:
         self.old, self.new = old, new
         self.changes: list[Change] = []
         self.schema_changes: list[Change] = []
         self.rules: list[Rule] = []
         self._gone: list[Path] = []
+        self._loops: Loops = {}
+        self._lost: LostParameters | None = None
         is_known = both_declared or None not in (old.description, new.description)
         reworded = is_known and (old.description or "") != (new.description or "")
         if old.name != new.name:
@@ -44,6 +47,15 @@ class ToolMove:
         if old.schema_hash != new.schema_hash and (both_declared or None not in (old.schema_hash, new.schema_hash)):
             reworded |= self._compare_schemas()
         self.changes += self.schema_changes
+        # Stands for a change that the list lacks: it shows only if a call turns out not to validate.
+        self.unplaced: Change | None = None
+        if (
+            new.schema is not None
+            and old.schema_hash != new.schema_hash
+            and (old.schema is not None or (from_traces and not old.schema_hash))
+        ):
+            summary = "recorded calls do not fit the new schema"
+            self.unplaced = Change("tool_schema_changed", new.name, "high", {"summary": summary})
         if reworded:
             self.changes.append(Change("tool_description_changed", new.name, "low", {"summary": "description changed"}))
         if old.output_hash != new.output_hash and (both_declared or None not in (old.output_hash, new.output_hash)):
@@ -63,35 +75,34 @@ class ToolMove:
             for kind, path, severity, summary in diff.differences
         ]
         self.rules += diff.rules
-        self._gone = diff.gone
+        self._gone, self._loops, self._lost = diff.gone, diff.loops, diff.lost
         return diff.reworded
 
     @cached_property
     def validator(self) -> Any:
         return validator_for(self.new.schema)
 
-    @cached_property
-    def _old_validator(self) -> Any:
-        return validator_for(self.old.schema)
-
-    def was_invalid(self, arguments: dict[str, Any]) -> bool:
-        return self._old_validator is not None and not self._old_validator.is_valid(arguments)
-
     def repaired(self, arguments: dict[str, Any]) -> tuple[dict[str, Any], list[Rule]]:
         """A rewritten copy of the arguments, and the rules that altered them."""
         if not self._argument_rules:
             return arguments, []
         copy = msgspec.to_builtins(arguments)
-        return copy, [rule for rule in self._argument_rules if rule.apply(copy)]
+        applied: set[Rule] = set()
+        # In a recursive schema, each rename may open the way to the next level.
+        renames = [rule for rule in self._argument_rules if rule.rule_type == "param_rename"] if self._loops else []
+        while done := [rule for rule in renames if rule.apply(copy, self._loops)]:
+            applied.update(done)
+        return copy, [rule for rule in self._argument_rules if rule.apply(copy, self._loops) or rule in applied]
 
     def misfits(self, arguments: dict[str, Any]) -> list[tuple[Path, str]]:
-        found = [
-            (path, "the tool no longer takes this parameter")
-            for path in self._gone
-            if any(key in holder for holder, key in places(arguments, path))
+        gone = [
+            path for path in self._gone if any(key in holder for holder, key in places(arguments, path, self._loops))
         ]
+        if self._lost:
+            gone = list(dict.fromkeys([*gone, *self._lost.passed_in(arguments)]))
+        found = [(path, "the tool no longer takes this parameter") for path in gone]
         if not self.validator.is_valid(arguments):
-            found += [fault for fault in faults(self.validator, arguments) if fault[0] not in self._gone]
+            found += [fault for fault in faults(self.validator, arguments) if fault[0] not in gone]
         return found
 
     def cause(self, path: str | None) -> Change:
@@ -120,7 +131,10 @@ def compare_tools(old: Manifest, new: Manifest) -> tuple[dict[str, ToolMove], li
         if sum(before is pair[0] or after is pair[1] for pair in twins) == 1:
             successors[removed.pop(before.name).name] = added.pop(after.name)
     both_declared = old.is_declared and new.is_declared
-    moves = {name: ToolMove(old.tools[name], tool, both_declared=both_declared) for name, tool in successors.items()}
+    moves = {
+        name: ToolMove(old.tools[name], tool, both_declared=both_declared, from_traces=old.is_from_traces)
+        for name, tool in successors.items()
+    }
     changes = [change for move in moves.values() for change in move.changes]
     for name in removed:
         maybe = next((after.name for before, after in alike if before.name == name and after.name in added), None)

@@ -55,6 +55,7 @@ class Span(msgspec.Struct, gc=False):
     status: str | None = None
     input_preview: Any = None
     output_preview: Any = None
+    attributes: Any = None
 
 
 class Trace(msgspec.Struct, gc=False):
@@ -73,6 +74,9 @@ class Trace(msgspec.Struct, gc=False):
     # Ours: the whole input, and whether the sender lost part of the run.
     user_input: Any = None
     incomplete: bool | None = None
+    # Also ours: `spans` or `messages` if it was put together from those, and the tools that the model was offered.
+    made_from: Any = None
+    tools: Any = None
     final_output: Any = None
     spans: list[Span] | None = None
     llm_calls: list[LlmCall] | None = None

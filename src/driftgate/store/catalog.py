@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, select
 
-from driftgate.agents.manifests import Manifest, Snapshot, merged_view, schemas_by_hash
+from driftgate.agents.manifests import FROM_TRACES, Manifest, Snapshot, merged_view, schemas_by_hash
 from driftgate.agents.traces import now
 from driftgate.files.json_text import encode
 from driftgate.store.database import NotFound, find_row, take_seqs
@@ -64,12 +64,19 @@ class Catalog:
         return next((row for row in self.rows.values() if row.manifest_hash == manifest_hash), None)
 
     @cached_property
-    def declared_ids(self) -> dict[str, str]:
-        """Every id by which a trace may cite a declared manifest."""
-        own = {row.id: row.id for row in self.declared}
+    def cited_ids(self) -> dict[str, str]:
+        """Every id by which a trace may cite a manifest."""
         aliases = select(manifest_aliases).join(manifests, manifests.c.id == manifest_aliases.c.manifest_id)
-        rows = self._connection.execute(aliases.where(self._mine, manifests.c.status != "observed"))
-        return {row.id: row.manifest_id for row in rows} | own
+        rows = self._connection.execute(aliases.where(self._mine))
+        return {row.id: row.manifest_id for row in rows} | {key: key for key in self.rows}
+
+    @cached_property
+    def declared_ids(self) -> dict[str, str]:
+        return {key: own for key, own in self.cited_ids.items() if self.rows[own].status != "observed"}
+
+    def unchecked_before(self, own: Any) -> list[Any]:
+        """The declared manifests that are older than this row, if it is one, and were never a check's candidate."""
+        return [row for row in self.declared if not row.was_checked and (own is None or row.seq < own.seq)]
 
     def merged(self, *, before: int | None = None) -> Manifest | None:
         observed = [row for row in self.rows.values() if row.status == "observed" and (not before or row.seq < before)]
@@ -83,7 +90,11 @@ class Catalog:
         manifest_id = existing.id if existing else str(snapshot.id if is_free else uuid.uuid4())
         if existing and is_free:
             self._connection.execute(manifest_aliases.insert().values(id=snapshot.id, manifest_id=existing.id))
-        values: dict[str, Any] = {"seen_at": now()}
+        is_derived = snapshot.detection_source == FROM_TRACES
+        if existing and is_derived:
+            return existing, False
+        # One that was drawn from traces is as recent as the latest of those, however late they arrive.
+        values: dict[str, Any] = {"seen_at": 0 if is_derived else now()}
         if existing is None or (existing.status == "observed" and snapshot.is_declared):
             label = snapshot.version_label or (self._next_label() if snapshot.is_declared else None)
             values |= {

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from driftgate.agents.calls import Call
 from driftgate.agents.manifests import Manifest, is_model
+from driftgate.agents.observed import Seen
 from driftgate.agents.traces import Trace
+from driftgate.files.json_text import encode
 from driftgate.store.catalog import Catalog
 
 
@@ -13,6 +15,8 @@ class Sources:
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
+        self._shown: dict[bytes, str] = {}
+        self._seen_at: dict[str, int] = {}
         self._follow_active()
 
     def _follow_active(self) -> None:
@@ -20,6 +24,19 @@ class Sources:
         self._active = catalog.get(catalog.active.id) if catalog.active else None
         self._live_at: int | None = catalog.active.live_at if catalog.active else None
         self._candidates = [row.id for row in reversed(catalog.declared) if row.status == "candidate"]
+
+    def observed_of(self, trace: Trace, seen: Seen | None, started_at: int) -> str | None:
+        """The observed manifest that it cites. If it cites none that is stored here, one is made of what it shows."""
+        found = self._catalog.cited_ids.get(trace.manifest_id) if trace.manifest_id else None
+        if found is None and seen and trace.source_type == "production":
+            if (key := encode(seen)) not in self._shown:
+                self._shown[key] = self._catalog.register(seen.snapshot(trace.agent_name))[0].id
+            found = self._shown[key]
+        if found is None or self._catalog.rows[found].status != "observed":
+            return None
+        if trace.source_type == "production":
+            self._seen_at[found] = max(started_at, self._seen_at.get(found, started_at))
+        return found
 
     def source_of(self, trace: Trace, calls: Sequence[Call], started_at: int) -> Manifest | None:
         cited = self._catalog.declared_ids.get(trace.manifest_id) if trace.manifest_id else None
@@ -57,5 +74,8 @@ class Sources:
         return None
 
     def finish(self) -> None:
+        for manifest_id, seen_at in self._seen_at.items():
+            if seen_at > self._catalog.rows[manifest_id].seen_at:
+                self._catalog.update(manifest_id, seen_at=seen_at)
         if self._active and self._live_at is not None:
             self._catalog.update(self._active.id, live_at=self._live_at)

@@ -10,8 +10,10 @@ from sqlalchemy import Connection, select
 
 from driftgate.agents.calls import Call, tool_calls
 from driftgate.agents.messages import messages_in
+from driftgate.agents.observed import Seen, seen_in
 from driftgate.agents.scores import EVALUATOR, Score, roll_up
 from driftgate.agents.shapes import Shape, shape_of
+from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.traces import BadTrace, Trace, now, period, read_trace
 from driftgate.files.json_text import encode
 from driftgate.redaction import Redactor
@@ -68,6 +70,7 @@ class _Ready(msgspec.Struct, gc=False):
     calls: list[Call]
     period: tuple[int, int]
     body: bytearray
+    seen: Seen | None
 
 
 class Batch:
@@ -81,8 +84,8 @@ class Batch:
         self._arrival = now()
         self._shape_ids: dict[Shape, int] = {}
 
-    def add(self, document: Any, data: bytes | None = None) -> str:
-        """The trace's id. `data` is the document's JSON, if that is at hand."""
+    def add(self, document: Any, data: bytes | None = None, spans: Sequence[RawSpan] = ()) -> str:
+        """The trace's id. `data` is the document's JSON and `spans` what it was made from, if those are at hand."""
         # Escapes would hide a secret, or a shared text, from a search of the bytes.
         if data is None or (b"\\" in data and (b"\\u" in data or b"\\/" in data)):
             data = encode(document)
@@ -98,7 +101,9 @@ class Batch:
         if trace_id not in self._ready:
             calls = [Call(call.name, call.args, call.wrapper) for call in tool_calls(trace)]
             times = period(trace, self._arrival)
-            self._ready[trace_id] = _Ready(trace_id, trace, calls, times, self._packer.pack(data, shared_texts(trace)))
+            seen = seen_in(trace, calls, spans) if trace.made_from or trace.tools else None
+            body = self._packer.pack(data, shared_texts(trace))
+            self._ready[trace_id] = _Ready(trace_id, trace, calls, times, body, seen)
         elif self._refuses_clashes and self._unpacked(trace_id) != msgspec.json.decode(data):
             raise BadTrace(CLASH)
         return trace_id
@@ -168,7 +173,8 @@ class Batch:
 
     def _row(self, seq: int, ready: _Ready, sources: Sources, given: list[Score]) -> tuple[Any, ...]:
         trace, (started_at, ended_at) = ready.trace, ready.period
-        shape = shape_of(trace, ready.calls, sources.source_of(trace, ready.calls, started_at))
+        observed_id = sources.observed_of(trace, ready.seen, started_at)
+        shape = shape_of(trace, ready.calls, sources.source_of(trace, ready.calls, started_at), observed_id)
         if (shape_id := self._shape_ids.get(shape)) is None:
             digest = hashlib.sha256(encode(shape, sort_keys=True)).digest()
             shape_id = self._shape_ids[shape] = int.from_bytes(digest[:8], signed=True)

@@ -9,10 +9,8 @@ import msgspec
 
 from driftgate.agents.chat_logs import chat_traces, is_chat_log
 from driftgate.agents.langfuse import TraceScore, langfuse_items
-from driftgate.agents.manifests import is_agent_name
 from driftgate.agents.otlp import otlp_spans
-from driftgate.agents.span_attributes import RawSpan, described_tools
-from driftgate.agents.spans import observed_manifest
+from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.traces import BadTrace
 from driftgate.errors import DriftgateError, InvalidInput
 from driftgate.files.json_rows import json_rows
@@ -20,7 +18,6 @@ from driftgate.files.json_text import encode
 from driftgate.store.database import in_batches
 from driftgate.workspace.base import Client
 from driftgate.workspace.ingest import Ingested, IngestSpans, IngestTraces, ingest_spans, ingest_traces, read_row
-from driftgate.workspace.manifests import RegisterManifest, register_manifest
 from driftgate.workspace.scoring import PushScores, ScoreBatch, push_score_batch
 
 Origin = Literal["auto", "langfuse"]
@@ -92,7 +89,6 @@ class _Importer:
         self._spans: list[tuple[_Place, RawSpan]] = []
         self._scores: list[tuple[_Place, TraceScore]] = []
         self._size = 0
-        self._observed: set[bytes] = set()
         self._ids_from_spans: set[str] = set()
 
     def read(self, path: Path, layout: str) -> None:
@@ -132,7 +128,6 @@ class _Importer:
                     self._add_item(place, span)
             elif is_chat_log(row):
                 self._traces += [(place, trace) for trace in chat_traces(row)]
-                self._observe(row)
             elif not row.keys().isdisjoint(_TRACE_KEYS):
                 self._traces.append((place, row))
             else:
@@ -149,13 +144,6 @@ class _Importer:
             self._scores.append((place, item))
         else:
             self._refuse(place, str(item))
-
-    def _observe(self, row: dict[str, Any]) -> None:
-        name, tools = row.get("agent_name") or self._agent_name, described_tools(row.get("tools"))
-        models = [row["model"]] if isinstance(row.get("model"), str) else []
-        if is_agent_name(name) and tools and (key := encode([name, tools, models])) not in self._observed:
-            self._observed.add(key)
-            self._client.call(register_manifest, RegisterManifest(observed_manifest(str(name), tools, models)))
 
     def _refuse(self, place: _Place, message: str) -> None:
         self._report.error_count += 1

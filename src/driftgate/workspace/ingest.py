@@ -102,10 +102,10 @@ def store_traces(workspace: Workspace, request: IngestTraces, *, refuse_clashes:
 def ingest_spans(workspace: Workspace, request: IngestSpans) -> Ingested:
     """Spans are only held while none of their trace has to do with a model, as with a health check's."""
     with workspace.database.read() as connection:
-        assembly = Assembly(connection, request.spans, request.agent_name, writes=False)
+        assembly = Assembly(connection, request.spans, request.agent_name)
     with workspace.database.write() as connection:
         if not assembly.is_current(connection):
-            assembly = Assembly(connection, request.spans, request.agent_name, writes=True)
+            assembly = Assembly(connection, request.spans, request.agent_name)
         new = assembly.store(connection)
     faults, accepted = dict(assembly.faults), assembly.accepted
     places = enumerate(storable(span.trace_id) for span in request.spans) if faults else ()

@@ -11,6 +11,7 @@ from driftgate.files.atomic import write_atomically
 from driftgate.files.documents import Document
 from driftgate.files.json_text import plain
 from driftgate.files.text import read_text
+from driftgate.redaction import Redactor
 from driftgate.workspace.base import Client
 from driftgate.workspace.regression import RegressionCheck, regression_check
 
@@ -31,7 +32,8 @@ def read_manifest_file(path: Path, agent_name: str | None = None) -> dict[str, A
         read_manifest(manifest)
     except DriftgateError as error:
         raise InvalidInput.at(path, None, str(error)) from error
-    return dict(manifest)
+    # A server cannot know which values are credentials here.
+    return dict(Redactor().value(manifest))
 
 
 def check_agent(client: Client, agent_name: str, manifest_file: Path, window_days: float = 30) -> RegressionReport:

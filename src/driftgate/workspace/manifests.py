@@ -16,7 +16,6 @@ from driftgate.agents.tool_moves import Change
 from driftgate.agents.traces import now, timestamp
 from driftgate.errors import DriftgateError
 from driftgate.files.json_text import encode
-from driftgate.redaction import Redactor, hide_named
 from driftgate.store.catalog import Catalog, find_manifest, snapshot_in
 from driftgate.store.tables import manifests, policies
 from driftgate.workspace.base import Limit, Offset, Role, Workspace, operation
@@ -25,10 +24,15 @@ _ULID_DIGITS = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
 
 
 class RegisterManifest(msgspec.Struct):
-    """`manifest` is in any of the three forms. `promote` makes it the active one."""
+    """`manifest` is in any of the three forms. `promote` makes it the active one.
+
+    `adopt` does so only if the agent has no other baseline than what was observed. It is for a caller who knows that
+    this is no candidate from CI, which DecimalAI's SDK posts in the same way as a deployed manifest.
+    """
 
     manifest: dict[str, Any]
     promote: bool = False
+    adopt: bool = False
 
     @property
     def least_role(self) -> Role:
@@ -50,10 +54,6 @@ class Registered(msgspec.Struct):
 
 def register_in(connection: Connection, document: dict[str, Any]) -> tuple[Catalog, Any, bool]:
     snapshot = read_manifest(document)
-    redactor = Redactor()
-    for part in snapshot.components:
-        if part.component_type in ("model", "environment"):
-            part.schema_json = redactor.value(hide_named(part.schema_json))
     catalog = Catalog(connection, snapshot.agent_name)
     return catalog, *catalog.register(snapshot)
 
@@ -65,6 +65,8 @@ def register_manifest(workspace: Workspace, request: RegisterManifest) -> Regist
         catalog, row, is_new = register_in(connection, request.manifest)
         if request.promote:
             _promote(catalog, row)
+        elif request.adopt and row.status == "candidate" and not (catalog.active or catalog.unchecked_before(row)):
+            catalog.activate(row.id, None)
         manifest = catalog.get(row.id)
         opaque = [name for name, tool in manifest.tools.items() if tool.schema is None]
         status, count = catalog.rows[row.id].status, len(manifest.snapshot.components)

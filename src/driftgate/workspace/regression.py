@@ -14,6 +14,7 @@ from driftgate.agents.manifest_forms import read_manifest
 from driftgate.agents.manifests import Manifest
 from driftgate.agents.policy import Preset
 from driftgate.agents.reports import ChangeImpact, EvalBreakdown, GradedTrace, RegressionReport
+from driftgate.agents.tool_moves import Change
 from driftgate.agents.traces import days_ago, now, timestamp
 from driftgate.errors import DriftgateError
 from driftgate.files.json_text import encode
@@ -57,13 +58,15 @@ def _candidate(catalog: Catalog, request: RegressionCheck) -> Manifest:
 def _baseline(catalog: Catalog, candidate: Manifest, named: str | None) -> tuple[Manifest | None, str]:
     if named:
         return catalog.find(named), "you named it"
-    if catalog.active:
-        return catalog.get(catalog.active.id), "it is the active manifest"
-    own = catalog.rows.get(candidate.id)
-    earlier = [row for row in catalog.declared if not row.was_checked and (own is None or row.seq < own.seq)]
-    if earlier:
-        return catalog.get(earlier[-1].id), "none is active, and it is the newest that was never itself checked"
-    return catalog.merged(), "none is active, so this is all that the agent was seen to use"
+    active, own = catalog.active, catalog.rows.get(candidate.id)
+    # Having been registered first does not make a manifest its own baseline, until it is known to be deployed.
+    if active is None or (active.id == candidate.id and active.live_at is None):
+        why = "no other is active" if active else "none is active"
+        if active is None and (earlier := catalog.unchecked_before(own)):
+            return catalog.get(earlier[-1].id), f"{why}, and it is the newest that was never itself checked"
+        if (observed := catalog.merged()) or active is None:
+            return observed, f"{why}, so this is all that the agent was seen to use"
+    return catalog.get(active.id), "it is the active manifest"
 
 
 def check_survey(connection: Connection, request: RegressionCheck) -> tuple[Manifest, Survey | None, str]:
@@ -100,6 +103,10 @@ class _Tally:
             impact.affected_trace_count += count
             impact.eval_breakdown.add(quality, count)
 
+    def breaks(self, change: Change) -> bool:
+        impact = self.by_change.get((change.type, change.name, change.path))
+        return impact is not None and impact.severity == "high"
+
     def impacts(self, listed: list[GradedTrace]) -> list[ChangeImpact]:
         for trace in listed:
             for key in _affecting(trace.findings):
@@ -135,6 +142,12 @@ def _report(connection: Connection, request: RegressionCheck) -> RegressionRepor
         report.baseline_manifest_id, report.baseline_manifest_label = survey.old.id or None, survey.old.label
         report.baseline_manifest_hash, report.baseline_reason = survey.old.snapshot.manifest_hash, reason
         _measure(report, survey)
+        report.not_compared = survey.grader().transition.not_compared()
+        if report.not_compared:
+            report.verdict_message += (
+                f" Not compared, as no trace shows them: {', '.join(report.not_compared)}. "
+                "Register the deployed manifest to compare those too."
+            )
     report.human_summary = report.verdict_message
     return report
 
@@ -148,6 +161,8 @@ def _is_first(connection: Connection, agent_name: str, candidate: Manifest) -> b
 def _measure(report: RegressionReport, survey: Survey) -> None:
     changes, tally = survey.grader().changes_with_policy(), _Tally()
     report.traces, report.examples = survey.count(tally.add, by_impact=True)
+    unplaced = [move.unplaced for move in survey.grader().transition.tools.values() if move.unplaced]
+    changes[:0] = [each for each in unplaced if tally.breaks(each)]
     counts, breakdown = tally.by_impact, tally.breakdown
     report.diff_summary, report.impacts = count_changes(changes), tally.impacts(report.examples)
     report.structural_severity = changes[0].severity if changes else None

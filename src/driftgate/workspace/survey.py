@@ -96,7 +96,7 @@ class Survey:
         key = source_id or self.old.id
         if key not in self._graders:
             source = self.old if key == self.old.id else self._catalog.get(key)
-            self._graders[key] = Grader(Transition(source, self.new), self._policy, self._ignored)
+            self._graders[key] = Grader(Transition(source, self.new), self._policy, self._catalog.get, self._ignored)
         return self._graders[key]
 
     @cached_property

@@ -29,7 +29,7 @@ def register(file: Path, agent_name: str | None, promote: bool, as_json: bool) -
     manifest = read_manifest_file(file, agent_name)
     if agent_name and manifest["agent_name"] != agent_name:
         raise DriftgateError(f"{file} describes the agent '{manifest['agent_name']}', not '{agent_name}'")
-    common.show(common.call(register_manifest, manifest=manifest, promote=promote), as_json, registered)
+    common.show(common.call(register_manifest, manifest=manifest, promote=promote, adopt=True), as_json, registered)
 
 
 @manifests.command("list")

@@ -90,7 +90,7 @@ def register_manifest(agent_name: str, **parts: Any) -> str | None:
     manifest = _manifest(agent_name, parts)
     read_manifest(manifest)
     try:
-        registered = _client().call(manifests.register_manifest, manifests.RegisterManifest(manifest))
+        registered = _client().call(manifests.register_manifest, manifests.RegisterManifest(manifest, adopt=True))
     except StoreUnavailable as error:
         log.warning("Driftgate could not register the manifest: %s", error)
         return None
