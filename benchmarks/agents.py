@@ -30,8 +30,8 @@ def import_afresh(folder: Path) -> Cost:
     return measure([*DRIFTGATE, "traces", "import", "traces.jsonl"], folder)
 
 
-def bench(folder: Path, size: int) -> bool:
-    workload("traces", folder, size, 1)
+def bench(folder: Path, size: int, seed: int = 1) -> bool:
+    workload("traces", folder, size, seed)
     rounds = 1 if size >= MILLION else 3
     pairs = [(measure(BARE_PASS, folder), import_afresh(folder)) for _ in range(rounds)]
     bare, imported = (Cost(*map(statistics.median, zip(*each, strict=True))) for each in zip(*pairs, strict=True))

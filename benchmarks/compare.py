@@ -3,11 +3,14 @@
 
 import argparse
 import compileall
+import os
 import random
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import agents
 from harness import HERE, Cost, measure, model_server, side_by_side, verdict, workload
 
 DRIFTGATE = Path(sys.executable).with_name("driftgate")
@@ -92,6 +95,17 @@ class Rows:
     def wide(self) -> bool:
         ours, theirs, _ = self._live(20_000, 256, 1)
         return verdict("speed", theirs.wall_s / ours.wall_s, at_least=6)
+
+    def traces(self) -> bool:
+        return agents.bench(self._folder, 200_000, self._seed)
+
+    def million(self) -> bool:
+        return agents.bench(self._folder, agents.MILLION, self._seed)
+
+    def otlp(self) -> bool:
+        print("OTLP spans stored a second", flush=True)
+        postgres = filter(None, [os.environ.get("BENCH_POSTGRES")])
+        return subprocess.run([sys.executable, HERE / "server.py", *postgres], check=False).returncode == 0
 
 
 def main() -> int:

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from driftgate.contracts.answers import CallError
+from driftgate.contracts.settings import Probability
 from driftgate.evaluators.base import Evaluation, Verdict
 
 
@@ -66,8 +67,8 @@ class Standing(msgspec.Struct, omit_defaults=True, gc=False):
     # At any try.
     passed: bool | None = None
     # The rest is of its untouched first answer: the share of its repeats that passed, and its scores.
-    first: float | None = None
-    score: float | None = None
+    first: Probability | None = None
+    score: Probability | None = None
     scores: dict[str, float] = {}
     # Kept only for a contract with gates that compare them.
     answer: dict[str, float] | str | None = None
