@@ -15,12 +15,13 @@ else:
     # An app that only traces loads nothing that only testing needs, and the other way round.
     _TRACING = (
         *("export_status", "flush", "flush_manifest_for_ci", "init", "log_llm_call", "log_tool_call"),
-        *("register_manifest", "score", "start_trace", "tool", "trace"),
+        *("register_manifest", "score", "start_trace", "tool", "trace", "ingest_raw", "ingest_raw_batch", "send"),
     )
 
     # The API loads on first use, so that the command starts quickly.
     def __getattr__(name: str) -> object:
-        if name in _TRACING:
+        # `eval` is in no list, so that a star import leaves Python's own alone.
+        if name in _TRACING or name == "eval":
             from driftgate.sdk import tracing
 
             return getattr(tracing, name)

@@ -16,6 +16,8 @@ _SECRET_NAME = re.compile(
 )
 _SECRET_WORDS = (b"token", b"secret", b"passw", b"authorization", b"cookie", b"credential", b"key")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+_NAME_PART = re.compile(r"(?:[a-z]{1,15}|[A-Z]{1,15})?(?:[A-Z][a-z]{2,14}|I[dD]){0,8}\d{0,4}")
+_KEY_OF_A_SECRET = re.compile(r"(?:CRYPT(?:ION)?|SIGN(?:ING)?|MASTER|LICEN[CS]E|ADMIN|JWT|HMAC|SESSION)_KEY$")
 _SHORTEST = 6
 _named: set[str] = set()
 
@@ -30,9 +32,20 @@ def remember_secret(value: str) -> None:
     _named.add(value)
 
 
-def _could_be_secret(value: str) -> bool:
+def could_be_secret(value: str) -> bool:
     """Stand-in keys such as `ollama` or `test` are ordinary words, and must stay readable in answers."""
     return len(value) >= 12 or (len(value) >= _SHORTEST and not value.isalpha())
+
+
+def _is_key(name: str, value: str) -> bool:
+    """`STRIPE_KEY` holds a credential, but `PARTITION_KEY=customer_id` a name, which data is full of."""
+    if not name.endswith("_KEY"):
+        return False
+    if _KEY_OF_A_SECRET.search(name) or re.match(r"[spr]k[-_]", value) or "secret" in value.lower():
+        return True
+    parts = re.split(r"[-_.:/#,{} ]", value)
+    mixed = sum(not part.isalpha() for part in parts if part)
+    return mixed > 3 or not all(map(_NAME_PART.fullmatch, parts))
 
 
 class Redactor:
@@ -41,10 +54,10 @@ class Redactor:
     def __init__(self) -> None:
         values = set(_named)
         for name, value in os.environ.items():
-            if is_secret_name(name) or name.upper().endswith("_KEY"):
+            if is_secret_name(name) or _is_key(name.upper(), value.strip()):
                 values.add(value.strip())
             values.update(_URL_PASSWORD.findall(value))
-        usable = [value for value in values if _could_be_secret(value) and value.isprintable()]
+        usable = [value for value in values if could_be_secret(value) and value.isprintable()]
         spellings = {spelling for value in usable for spelling in (value, quote(value, safe=""))}
         self._secrets = sorted(spellings, key=len, reverse=True)
         self._starts = {encode(secret[:_SHORTEST])[1:-1] for secret in self._secrets}

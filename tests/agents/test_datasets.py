@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -13,6 +14,7 @@ from stores import on_both_databases, store  # noqa: F401
 
 from driftgate.agents.masking import Masker
 from driftgate.errors import DriftgateError
+from driftgate.redaction import Redactor
 
 
 def built(api, name="d", agent="bot", **options):
@@ -186,3 +188,103 @@ def test_a_push_is_private_and_refuses_a_public_repository(cli, folder):
         assert cli(*push, "--split", "test", "--public", env=env).code == 0
         assert all(f"data/{split}-*".encode() in hub.files["README.md"] for split in ("train", "test"))
         hub.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("template", "hidden"),
+    [
+        ("aws_secret_access_key = {} and", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"),
+        ("SECRET_KEY={}\nDEBUG=1", "9f8a7b6c5d4e3f2a1b0c"),
+        ("DB_PASSWORD={}", "correcthorse"),
+        ("postgres://app:{}@db.example.com:5432/x", "S3cr@3tPw"),
+        ("Authorization: Basic {}", "dXNlcjpwYXNzd29yZDEyMw=="),
+        ("send bearer {} along", "abcdefghijklmnop1234"),
+        ("password: {} please", "P@ssw0rd123!"),
+        ("password: {}.", "Tr0ub4dor&3"),
+        ("my api key is {}, thanks", "9f8a7b6c5d4e3f2a1b0c9d"),
+        ("/x?access_token={}&page=2", "abc123def"),
+        ("{{'client_secret': '{}', 'n': 1}}", "two words"),
+        ('{{"private_key": "{}"}}', "0x4c08"),
+        ('{{"body": "{{\\"password\\": \\"{}\\"}}"}}', "horse"),
+        ('It said {{\\"password\\": \\"{}\\"}}', "horse"),
+        ('{{"phones": ["{}"]}}', "4155550111"),
+        ('{{"to": "{}"}}', "j\\u00fcrgen@m\\u00fcller.de"),
+        ('Sent {{"to": "{}"}}', "j\\u00fcrgen@m\\u00fcller.de"),
+        ("/x?e={}&n=1", "jane%40example.com"),
+        ("ask '{}'", "o'brien@example.com"),
+        ("call {} now", "+1-415-555-0137x12"),
+        ("call {}--", "415–555–0136 ext. 9"),
+    ],
+)
+def test_only_the_sensitive_part_is_masked(template, hidden):
+    assert re.sub(r"<[A-Z]+_1>", "…", Masker().text(template.format(hidden))) == template.format("…")
+
+
+def test_ordinary_text_is_not_masked():
+    for text in ("Password: required. The secret is well-known", 'token = os.environ["T"]', '{"max_tokens":\n 5}'):
+        assert Masker().text(text) == text
+
+
+def test_tools_and_their_results_are_masked_alike(monkeypatch):
+    api = Api()
+    api.register([tool("log_in", password=TEXT | {"default": "horse"}, shop={"default": "q8Zr1xw7Lp"})])
+    given = trace("Hi", ("log_in", {"password": "horse"}))
+    given["llm_calls"][0]["tool_calls"][0]["result"] = '{"password": "horse"}'
+    api.add(given)
+    monkeypatch.setenv("SHOP_KEY", "q8Zr1xw7Lp")
+    built(api)
+    written = json.dumps(api.export_dataset(dataset_id="d"))
+    assert (written.count("<KEY_1>"), "horse" in written, "q8Zr" in written) == (3, False, False)
+
+
+@pytest.mark.parametrize(
+    ("value", "is_kept"),
+    [
+        *((name, True) for name in ("customer_id", "customerAccountId", "tenant#2024-01-05", "app:cache:v2")),
+        *((key, False) for key in ("9f8a7b6c5d4e3f2a", "sk-test-1234", "AbCdEfGhIjKlMnOp", "4F7K-9Q2M-X8ZP")),
+    ],
+)
+def test_a_variable_called_key_is_a_secret_only_if_it_looks_like_one(value, is_kept, monkeypatch):
+    monkeypatch.setenv("PARTITION_KEY", value)
+    assert (Redactor().value({value: 1}) == {value: 1}) is is_kept
+
+
+def turns(*texts):
+    return [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
+
+
+def later_turn(messages, **fields):
+    return trace(llm_calls=[{"model_name": "m", "rendered_input": messages}], **fields)
+
+
+def test_a_row_quotes_no_test_case_and_no_call_that_no_longer_fits():
+    def after(name, **arguments):
+        call = {"role": "assistant", "tool_calls": [{"id": "c", "name": name, "args": arguments}]}
+        return later_turn([*turns("Do it"), call, {"role": "tool", "content": "ok"}, *turns("Thanks")])
+
+    api = Api()
+    api.register([tool("gone"), tool("pay", n={"maximum": 500}, note=TEXT)])
+    api.add(trace("Window?", answer="60 days.", id="case", session_id="s"))
+    api.add(
+        later_turn(turns("Window?", "60 days.", "Thanks")), later_turn(turns("Window?", "60…", "Oh"), session_id="s")
+    )
+    api.add(after("gone"), after("pay", n=400), after("pay", note="x"), after("pay", n=4))
+    api.mark_test_cases(trace_ids=["case"])
+    version = built(api, manifest_id=api.register([tool("pay", n={"maximum": 100})]))
+    assert version["left_out"] == {"became_test_case": 1, "quotes_test_case": 2, "quotes_invalid_call": 3}
+    assert version["row_count"] == 1
+
+
+def test_a_replayed_later_turn_keeps_its_history():
+    api = Api()
+    api.register(prompts={"system": "Be brief."})
+    api.add(later_turn(turns("Cancel 7?", "Sure?", "yes")))
+    target = api.register(prompts={"system": "Something else entirely."})
+    (task,) = api.create_replay(agent_name="bot")["tasks"]
+    bare = {"agent_name": "bot", "user_input": "yes", "final_output": "Cancelled."}
+    api.submit_replay(task_id=task["id"], status="completed", trace=bare)
+    for kind, key, length in (("sft", "messages", 4), ("dpo", "prompt", 3)):
+        api.create_dataset(name=kind, training_target_agent="bot", dataset_type=kind)
+        api.build_dataset(dataset_id=kind, manifest_id=target)
+        (row,) = api.export_dataset(dataset_id=kind)
+        assert row[key] == turns("Cancel 7?", "Sure?", "yes", "Cancelled.")[:length]

@@ -2,36 +2,70 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
-from driftgate.redaction import is_secret_name
+from driftgate.files.json_text import BadJson, as_text, parse
+from driftgate.redaction import Redactor, could_be_secret, is_secret_name
 
 # Scripts that put spaces between words. In the others, an address may touch the text around it.
 _LETTER = r"A-Za-z\u00c0-\u052f"
 _WORD = rf"{_LETTER}0-9_"
-_KEY = r"""(?:sk|pk|rk|dai_sk|dai_pk|gsk|hf|gh[pousr]|github_pat|glpat|xox[abprs]|xai|whsec)[-_]
+_ESCAPED_LETTER = r"\\u0[0-5][0-9a-fA-F]{2}"
+_EMAIL = rf"""(?:[{_WORD}.+%-]|(?<=[{_LETTER}])'(?=[{_LETTER}])|{_ESCAPED_LETTER}){{1,64}}(?:@|%40|\\u0040)
+    (?:(?:[{_WORD}-]|{_ESCAPED_LETTER}){{1,63}}\.){{1,8}}[{_LETTER}]{{2,24}}"""
+_KEY = r"""(?:sk|pk|rk|dai_sk|dai_pk|gsk|hf|gh[pousr]|github_pat|glpat|xox[abprs]|xai|whsec|npm|pypi|shpat)[-_]
         (?=[\w-]{0,200}[\dA-Z])[A-Za-z0-9_-]{16,}
     | (?:AKIA|ASIA)[0-9A-Z]{16} | AIza[\w-]{35} | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}
-    | (?<=Bearer\ )[\w.~+/=-]{16,}"""
-_PHONE = r"""\+\d(?:[ .()-]{0,2}\d){7,14} | (?:1[ .-]?)?(?:\(\d{3}\)[ .-]?|\d{3}[ .-])\d{3}[ .-]\d{4}
-    | \(?0[1-9]\d{1,3}\)?[ /-]\d{3,4}[ -]?\d{3,4} | 0[1-9](?:[ .]\d\d){4} | 0[1-9]\d{8,9}"""
+    | SG\.[\w-]{16,}\.[\w-]{16,} | ya29\.[\w-]{20,}"""
+_DASH = r"\u2010-\u2015-"
+_GAP = rf"\ \u00a0.{_DASH}"
+_PHONE = rf"""(?: \+\d(?:[(){_GAP}]{{0,2}}\d){{7,14}}
+    | (?:1[{_GAP}]?)?(?:\(\d{{3}}\)[{_GAP}]?|\d{{3}}[{_GAP}])\d{{3}}[{_GAP}]\d{{4}}
+    | \(?0[1-9]\d{{1,3}}\)?[ /-]\d{{3,4}}[ -]?\d{{3,4}} | 0[1-9](?:[ .]\d\d){{4}} | 0[1-9]\d{{8,9}}
+    ) (?:,?\ ?(?i:x|ext\.?|extension)\ ?\d{{1,6}})?"""
 # A match starts at a word's edge, or after an escaped line break in JSON text, but never inside an escape.
 _SENSITIVE = re.compile(
-    rf"""(?P<pem>-----BEGIN\ [A-Z ]*PRIVATE\ KEY-----[^-]*-----END\ [A-Z ]*PRIVATE\ KEY-----)
+    rf"""(?P<pem>-----BEGIN\ [A-Z ]*PRIVATE\ KEY[A-Z ]*-----(?:[^-]|-(?!----))*+(?:-----END\ [A-Z ]*-----)?)
     | (?:(?<![{_WORD}\\.+%-])|(?<=\\[nrt])|(?<=[{_LETTER}][.-])) (?:
-        (?P<email>[{_WORD}.+%-]{{1,64}}@(?:[{_WORD}-]{{1,63}}\.){{1,8}}[{_LETTER}]{{2,24}})
-        | (?P<key>{_KEY}) | (?<!-)(?P<phone>(?:{_PHONE})(?![{_WORD}-]))
+        (?=[^\s@]{{0,200}}?(?:@|%40|\\u0040))(?P<email>{_EMAIL})
+        | (?P<key>{_KEY}) | (?<!-)(?P<phone>{_PHONE}(?!-?[{_WORD}]))
     )""",
     re.VERBOSE,
 )
-# Without separators, only the words before a number tell a phone from an order.
-_NAMED = re.compile(
-    r"""(?i)(?P<lead>\b(?:phone|mobile|cell|tel|whatsapp|(?:call|text|reach)\ me)[a-z_ ]{0,12}\W{0,5})
-        (?P<phone>\d{7,15})\b
-    | (?P<lead2>(?:api[_ -]?key|secret|password|token)\\?["']?\ ?[:=]\ ?\\?["']?)
-        (?P<key>(?=[\w.~+/-]{0,64}\d)[\w.~+/-]{8,})""",
+# These go first, as a password before a host looks like an address.
+_IN_PLACE = re.compile(
+    r"""(?i) ://[^/\s:@]{0,200}:(?P<password>[^/\s"'<>]{1,200})@
+    | authorization\\?["']?\ ?[:=]\ ?\\?["']?(?:basic|bearer|token)\ +(?P<header>[\w.~+/=-]{6,})
+    | \bbearer\ +(?P<bearer>[\w.~+/=-]{16,})""",
     re.VERBOSE,
 )
+_PHONE_WORDS = "phone|mobile|whatsapp|fax|msisdn"
+_SECRET_WORDS = r"""(?:api|access|secret|private|auth|subscription|signing|encryption|account|master)[_ -]?key
+    | secret | passw(?:or)?d | passphrase | (?<![a-z])pwd | token"""
+# Without separators, only the words before a number tell a phone from an order.
+_NAMED = re.compile(
+    rf"""(?i)\b(?:{_PHONE_WORDS}|cell|tel|(?:call|text|reach)\ me)[a-z_ ]{{0,12}}\W{{0,5}}
+        (?P<phone>\d{{7,15}})(?=x\d|\b)
+    | (?:{_SECRET_WORDS}) (?:\\?["'])? (?:[ \t]{{0,20}}(?P<sign>=>|[:=])[ \t]{{0,20}} | \ is:?\ ) (?:
+        (?P<quote>\\?["'])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\\])){{1,4096}}+)(?=(?P=quote))
+        | (?![\w.]{{1,80}}(?:\(\)|[(\[]["'])|[<\[{{]|\$\{{)(?P<bare>(?:(?!&\w{{1,40}}=)[^\s"'`,;\\<])+)(?<![.)\]}}])
+    )""",
+    re.VERBOSE,
+)
+_PHONE_NAME = re.compile(rf"(?i){_PHONE_WORDS}|(?<![a-z])(?:cell|tel)(?![a-z])")
+_PHONE_VALUE = re.compile(r"(?i)(?=(?:\D*\d){7})[\d ().+-]{7,25}(?:(?:x|ext\.?) ?\d{1,6})?")
+_SECRET_ENDING = re.compile(rf"(?i)(?:{_SECRET_WORDS})$", re.VERBOSE)
+_PLACEHOLDER = re.compile(r"<(?:KEY|EMAIL|PHONE)_\d+>|\[REDACTED\]")
+# In a schema, these hold values of the property that they stand under.
+_VALUES_OF_A_PROPERTY = ("default", "const", "examples", "example")
+
+
+def _identity(kind: str, value: str) -> str:
+    if kind == "email":
+        return unquote(re.sub(r"\\u(\w{4})", lambda escape: chr(int(escape[1], 16)), value)).lower()
+    return re.sub(r"\D", "", value) if kind == "phone" else value
 
 
 class Masker:
@@ -40,30 +74,53 @@ class Masker:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter(key=0, email=0, phone=0)
         self._numbers: dict[str, dict[str, int]] = {kind: {} for kind in self.counts}
+        self._redactor = Redactor()
 
     def _placeholder(self, kind: str, value: str) -> str:
+        if _PLACEHOLDER.fullmatch(value):
+            return value
         known = self._numbers[kind]
-        value = re.sub(r"\D", "", value) if kind == "phone" else value.lower() if kind == "email" else value
         self.counts[kind] += 1
-        return f"<{kind.upper()}_{known.setdefault(value, len(known) + 1)}>"
+        return f"<{kind.upper()}_{known.setdefault(_identity(kind, value), len(known) + 1)}>"
+
+    def _last_group(self, match: re.Match[str]) -> str:
+        group = str(match.lastgroup)
+        placeholder = self._placeholder(group if group in self.counts else "key", match[group])
+        return (
+            match.string[match.start() : match.start(group)]
+            + placeholder
+            + match.string[match.end(group) : match.end()]
+        )
+
+    def _named(self, match: re.Match[str]) -> str:
+        """In prose, what follows such a name is mostly an ordinary word: `Password: required`."""
+        if bare := match["bare"]:
+            is_assigned = match["sign"] == "=" and len(bare) >= 6
+            if not (is_assigned or (could_be_secret(bare) and (match["sign"] or re.search(r"\d", bare)))):
+                return match[0]
+        return self._last_group(match)
 
     def text(self, text: str) -> str:
-        def whole(match: re.Match[str]) -> str:
-            return self._placeholder("key" if match["pem"] else str(match.lastgroup), match[0])
-
-        def after_lead(match: re.Match[str]) -> str:
-            kind = str(match.lastgroup)
-            return (match["lead"] or match["lead2"]) + self._placeholder(kind, match[kind])
-
-        return _NAMED.sub(after_lead, _SENSITIVE.sub(whole, text))
+        if text.lstrip()[:1] in ("{", "["):
+            with suppress(BadJson):
+                # A repeated key would hide a value from us.
+                masked = self.value(data := parse(text, unique_keys=True))
+                return text if masked == data else as_text(masked)
+        for secret in self._redactor.found_in(text):
+            text = re.sub(re.escape(secret), lambda match: self._placeholder("key", match[0]), text)
+        return _NAMED.sub(self._named, _SENSITIVE.sub(self._last_group, _IN_PLACE.sub(self._last_group, text)))
 
     def value(self, value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
-            return {self.text(key): self.value(item, key) for key, item in value.items()}
+            return {
+                self.text(key): self.value(item, name if key in _VALUES_OF_A_PROPERTY else key)
+                for key, item in value.items()
+            }
         if isinstance(value, list):
             return [self.value(item, name) for item in value]
-        if type(value) in (str, int) and "phone" in name.lower() and re.fullmatch(r"[\d ().+-]{7,}", str(value)):
+        if type(value) in (str, int) and _PHONE_NAME.search(name) and _PHONE_VALUE.fullmatch(str(value)):
             return self._placeholder("phone", str(value))
-        if isinstance(value, str):
-            return self._placeholder("key", value) if value and is_secret_name(name) else self.text(value)
-        return value
+        if not isinstance(value, str):
+            return value
+        is_secret = value and (is_secret_name(name) or _SECRET_ENDING.search(name))
+        return self._placeholder("key", value) if is_secret else self.text(value)

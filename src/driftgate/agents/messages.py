@@ -9,6 +9,8 @@ from driftgate.files.json_text import BadJson, as_text, parse, plain
 
 Message = dict[str, Any]
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
+_NOT_THE_AGENT = ("user", "system", "developer")
+_ALL = (*_NOT_THE_AGENT, "assistant", "tool")
 _MAX_LITERAL = 100_000
 
 
@@ -63,10 +65,32 @@ def answer_in(result: Any) -> str | None:
         value = plain(result)
     except TypeError:
         return None
-    if isinstance(value, dict) and (state := messages_in(value)):
-        return text_of(state[-1])
-    is_message = isinstance(value, dict) and ("choices" in value or ("content" in value and role_of(value)))
-    return text_of(reply_in(value)) if is_message else as_text(value)
+    if (state := conversation_in(value)) is None:
+        return as_text(value)
+    return text_of(state[-1]) if state and role_of(state[-1]) not in _NOT_THE_AGENT else None
+
+
+def conversation_in(value: Any) -> list[Message] | None:
+    """The messages in a framework's state, a list of them, or a model's response. None if it is other data."""
+    if isinstance(value, list):
+        is_chat = value and all(type(each) is dict and "content" in each and role_of(each) in _ALL for each in value)
+        return value if is_chat else None
+    if not isinstance(value, dict):
+        return None
+    if isinstance(listed := value.get("messages"), list):
+        # LangChain takes a message as a pair of role and text, too.
+        pairs = (each for each in listed if type(each) is list and len(each) == 2)
+        if state := messages_in(listed) or [{"role": role, "content": text} for role, text in pairs]:
+            return state
+        return None if listed or len(value) > 1 else []
+    return [reply_in(value)] if "choices" in value or ("content" in value and role_of(value)) else None
+
+
+def streamed_result(parts: list[Any]) -> Any:
+    """What a stream amounts to: its text, or the last of the states that it went through."""
+    if all(isinstance(part, str) for part in parts):
+        return "".join(parts)
+    return parts[-1] if isinstance(parts[-1], dict) and "messages" in parts[-1] else None
 
 
 def last_user_text(messages: list[Message]) -> str:

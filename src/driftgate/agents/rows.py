@@ -1,6 +1,8 @@
 """Training rows from traces. They are kept in OpenAI's spelling of messages, and reshaped on the way out."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, Literal
 
 from driftgate.agents.calls import numbered, tool_calls
@@ -51,8 +53,8 @@ def history(trace: Trace) -> list[Message]:
     ]
 
 
-def conversation(trace: Trace) -> list[Message]:
-    """The whole run, ending in its answer."""
+def conversation(trace: Trace, earlier: Sequence[Message] = ()) -> list[Message]:
+    """The whole run, ending in its answer. `earlier` is for a trace that does not show what a model was given."""
     if not trace.input.strip() or not trace.answer.strip():
         raise Unusable("no_input_or_answer")
     last = trace.llm_calls[-1] if trace.llm_calls else None
@@ -60,7 +62,7 @@ def conversation(trace: Trace) -> list[Message]:
         raise Unusable("cut_off")
     messages = _converted(messages_in(last.rendered_input)) if last else []
     if _last_turn(messages) < 0:
-        messages.append({"role": "user", "content": trace.input})
+        messages += [*map(dict, earlier), {"role": "user", "content": trace.input}]
     # The run may have gone on with prompts of its own in the user's role; its calls begin at the real input.
     asked = max(
         (i for i, m in enumerate(messages) if m["role"] == "user" and m["content"] == trace.input), default=None
@@ -109,14 +111,26 @@ def _paired(messages: list[Message]) -> list[Message]:
     return messages
 
 
-def preference(chosen: Trace, rejected: Trace) -> Row:
-    messages = conversation(chosen)
+def preference(chosen: Trace, rejected: Trace, earlier: Sequence[Message]) -> Row:
+    messages = conversation(chosen, earlier)
     if not rejected.answer.strip() or rejected.answer_is_cut:
         raise Unusable("cut_off" if rejected.answer.strip() else "no_input_or_answer")
     if chosen.answer.strip() == rejected.answer.strip():
         raise Unusable("equal_answers")
     other = {"role": "assistant", "content": rejected.answer}
     return {"prompt": messages[: _last_turn(messages) + 1], "chosen": messages[-1:], "rejected": [other]}
+
+
+def messages_of(row: Row) -> list[Message]:
+    messages: list[Message] = row.get("messages") or row["prompt"]
+    return messages
+
+
+def earlier_turns(row: Row) -> Iterator[tuple[str, list[Message]]]:
+    """Each thing that the user said before the last, with the messages that followed it."""
+    messages = messages_of(row)
+    starts = [index for index, message in enumerate(messages) if message["role"] == "user"]
+    return ((messages[start]["content"], messages[start + 1 : end]) for start, end in pairwise(starts))
 
 
 def tool_definitions(manifest: Manifest) -> list[dict[str, Any]]:

@@ -10,9 +10,11 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from driftgate.agents import rows
+from driftgate.agents.call_check import CallCheck
 from driftgate.agents.grading import UNTOUCHED, Verdict
 from driftgate.agents.manifests import Snapshot
 from driftgate.agents.masking import Masker
+from driftgate.agents.messages import read_arguments
 from driftgate.agents.policy import Preset
 from driftgate.agents.rewriting import repaired_trace
 from driftgate.agents.rows import Row, Unusable
@@ -77,6 +79,12 @@ class BuildDataset(msgspec.Struct, kw_only=True):
             self.min_eval_score = self.min_eval_score if given.min_eval_score is None else given.min_eval_score
 
 
+def _marks(asked: str, session_id: str | int | None, answers: list[str]) -> set[tuple[str, str, str]]:
+    """What a turn is known by where it is quoted: its input, with its session or with its answer."""
+    others = [("session", str(session_id or "")), *(("answer", answer.strip()) for answer in answers)]
+    return {(asked.strip(), kind, other) for kind, other in others if other}
+
+
 class _Builder:
     def __init__(self, connection: Connection, dataset: Dataset, request: BuildDataset) -> None:
         self.left_out: Counter[str] = Counter()
@@ -100,6 +108,20 @@ class _Builder:
         )
         self._replays = [task for task in map(task_in, connection.scalars(query)) if task.replayed_trace_id]
         self._failed_replays = {task.replayed_trace_id for task in self._replays if task.eval_verdict != "pass"}
+        self._histories = {task.replayed_trace_id: task.task_input.history for task in self._replays}
+        self._call_check = CallCheck(oldest, self.target)
+        cases = select(traces.c.id).join(test_cases, test_cases.c.trace_id == traces.c.id)
+        own = (
+            []
+            if request.include_test_cases
+            else connection.scalars(cases.where(traces.c.agent_name == catalog.agent_name)).all()
+        )
+        self._case_turns = {
+            turn
+            for ids in in_batches(own, 500)
+            for case in map(read_trace, documents_by_id(connection, ids).values())
+            for turn in _marks(case.input, case.session_id, [case.answer])
+        }
         self._cases = set() if request.include_test_cases else set(connection.scalars(select(test_cases.c.trace_id)))
         # A replay has its original's input, so it would give the test away too.
         self._cases |= {task.replayed_trace_id for task in self._replays if task.trace_id in self._cases}
@@ -108,6 +130,9 @@ class _Builder:
         """Each with its trace's id and its split."""
         seen: set[bytes] = set()
         for trace, row in self._preferences() if self._is_dpo else self._conversations():
+            if reason := self._fault_in_history(trace, row):
+                self.left_out[reason] += 1
+                continue
             if (digest := hashlib.sha256(encode(row)).digest()[:16]) in seen:
                 self.left_out["duplicate"] += 1
                 continue
@@ -117,9 +142,24 @@ class _Builder:
                 rows.mask(row, self.masker)
             yield str(trace.id), split, row
 
+    def _fault_in_history(self, trace: Trace, row: Row) -> str | None:
+        """A row teaches the turns that it quotes as much as its own."""
+        request = self._request
+        admits_stale = "tool" in request.ignore_changes or {"replay", "drop"} & {*request.allowed_verdicts}
+        for asked, replies in rows.earlier_turns(row):
+            answers = [reply["content"] or "" for reply in replies if reply["role"] == "assistant"]
+            if self._case_turns and self._case_turns & _marks(asked, trace.session_id, answers):
+                return "quotes_test_case"
+            calls = (call["function"] for reply in replies for call in reply.get("tool_calls", ()))
+            if not admits_stale and any(
+                self._call_check.fault(c["name"], read_arguments(c["arguments"])) for c in calls
+            ):
+                return "quotes_invalid_call"
+        return None
+
     def _split(self, row: Row) -> str:
         """By the conversation's opening, so that its turns, its replays and a repeated question stay on one side."""
-        messages = row.get("messages") or row["prompt"]
+        messages = rows.messages_of(row)
         opening = next((message["content"] for message in messages if message["role"] == "user"), "")
         digest = hashlib.sha256(opening.encode()).digest()
         return "validation" if int.from_bytes(digest[:8]) < self._request.validation_share * 2**64 else "train"
@@ -152,10 +192,12 @@ class _Builder:
 
     def _conversations(self) -> Iterator[tuple[Trace, Row]]:
         tools = rows.tool_definitions(self.target)
+        tools = tools if self._request.keep_personal_data else self.masker.value(tools)
         for member in self._survey.members(with_body=True):
             try:
                 trace = self._admitted(member)
-                found = rows.each_call(trace) if self._request.per_call else [rows.conversation(trace)]
+                earlier = self._histories.get(member.row.id, ())
+                found = rows.each_call(trace) if self._request.per_call else [rows.conversation(trace, earlier)]
             except Unusable as reason:
                 self.left_out[str(reason)] += 1
                 continue
@@ -174,7 +216,7 @@ class _Builder:
         # An original that beat its replay is the better answer, however stale its calls are.
         member.graded = member.graded if task.outcome == "win" else UNTOUCHED
         chosen = self._admitted(member)
-        return chosen, rows.preference(chosen, read_trace(documents[ids[1]]))
+        return chosen, rows.preference(chosen, read_trace(documents[ids[1]]), task.task_input.history)
 
     def _preferences(self) -> Iterator[tuple[Trace, Row]]:
         for task in self._replays:
@@ -231,7 +273,7 @@ def _store(workspace: Workspace, version_id: str, batch: list[tuple[int, tuple[s
     packer, stored = Packer(), list[tuple[Any, ...]]()
     for position, (trace_id, split, row) in batch:
         shared = [row["tools"]] if "tools" in row else []
-        body = packer.pack(encode(row), shared + system_texts([row.get("messages") or row["prompt"]]))
+        body = packer.pack(encode(row), shared + system_texts([rows.messages_of(row)]))
         stored.append((version_id, position, storable(trace_id), split, body))
     with workspace.database.write() as connection:
         packer.save(connection)

@@ -5,14 +5,15 @@ Each result is submitted as it arrives, so running a batch again takes up only w
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from driftgate.agents.messages import answer_in
+from driftgate.agents.messages import answer_in, conversation_in, in_openai_form, read_arguments, streamed_result
 from driftgate.agents.span_attributes import RawSpan
-from driftgate.agents.spans import OWN, trace_from
-from driftgate.agents.traces import PREVIEW_LENGTH, now
+from driftgate.agents.spans import trace_from
+from driftgate.agents.traces import PREVIEW_LENGTH
 from driftgate.backends.base import Setting
 from driftgate.backends.python import PythonBackend
 from driftgate.backends.user_code import UserFunction, import_function
@@ -28,8 +29,9 @@ from driftgate.errors import DriftgateError
 from driftgate.files.json_text import plain
 from driftgate.redaction import Redactor
 from driftgate.workspace.base import Client
-from driftgate.workspace.recording import Run, end_span, inside, recorder
+from driftgate.workspace.recording import NOT_RECORDING, end_span, inside, recorder
 from driftgate.workspace.replays import ReplayBatch, ReplayTask, SubmitReplay, submit_replay
+from driftgate.workspace.run_context import Run
 
 
 class Pace(NamedTuple):
@@ -55,6 +57,7 @@ class Agent(Service):
         if self._call is None:
             recorder.is_replaying = True
             self._call = UserFunction(import_function(self.name, list(self.folders)))
+            self._drain = UserFunction(list)
             # After the import, in which the app may set up a tracer provider of its own.
             recorder.join()
         return self._call
@@ -85,28 +88,26 @@ class Agent(Service):
 
     async def _traced(self, task_id: str) -> str:
         given, spans, traces = self._tasks.pop(task_id).task_input, list[RawSpan](), self._traces
-        run, started_at = Run(self._agent_name, kept=spans), now()
-        root = recorder.start_run(run, {})
+        run = Run(self._agent_name, kept=spans, is_unclaimed=True)
+        if not (root := recorder.start_run(run, {})).is_recording():
+            raise DriftgateError(f"cannot replay, as the agent's tool calls would go unseen: {NOT_RECORDING}")
         try:
             with inside(run, root):
-                result = await self.load()(
-                    given.user_input, **{"history": given.history} if self._takes_history else {}
-                )
+                history = {"history": plain(given.history)} if self._takes_history else {}
+                result = await self._whole(await self.load()(given.user_input, **history))
         finally:
             end_span(root)
-            known = {f"{OWN}root": True, f"{OWN}agent_name": self._agent_name}
-            # The app's sampler may have recorded nothing.
-            bare = RawSpan(
-                trace_id=run.id, id="run", name="run", started_at=started_at, ended_at=now(), attributes=known
-            )
-            traces[task_id] = plain(trace_from(spans or [bare])) | {"user_input": given.user_input}
-        if isinstance(result, Answer):
-            if not any(span.kind == "tool" for span in spans):
-                traces[task_id]["spans"] += [_tool_span(call) for call in result.tool_calls or ()]
-            result = result.output
+            traces[task_id] = plain(trace_from(spans)) | {"user_input": given.user_input}
+        _add_calls(traces[task_id]["spans"], _returned_calls(result, given.user_input))
+        result = result.output if isinstance(result, Answer) else result
         if (answer := answer_in(result)) is not None:
             traces[task_id] |= {"final_output": answer, "final_output_preview": answer[:PREVIEW_LENGTH]}
         return answer if answer is not None else str(traces[task_id]["final_output"] or "")
+
+    async def _whole(self, result: Any) -> Any:
+        if isinstance(result, AsyncIterator):
+            return streamed_result([part async for part in result])
+        return streamed_result(await self._drain(result)) if isinstance(result, Iterator) else result
 
 
 def _failed(task: ReplayTask, why: str, trace: dict[str, Any] | None) -> SubmitReplay:
@@ -139,12 +140,34 @@ async def run_replay(
     await map_concurrently(work, pending, pace.concurrency, Watcher(), "Replaying")
 
 
-def _tool_span(call: dict[str, Any]) -> dict[str, Any]:
-    call = plain(call.get("function", call))
-    arguments = call.get("args", call.get("arguments"))
-    return {
-        "span_type": "tool",
-        "name": call.get("name"),
-        "input_preview": arguments,
-        "output_preview": call.get("result"),
-    }
+def _returned_calls(result: Any, asked: str | None) -> list[dict[str, Any]]:
+    """The calls that an answer lists, or that a state holds since the input."""
+    if isinstance(result, Answer):
+        return [call.get("function", call) for call in plain(result.tool_calls or [])] or _returned_calls(
+            result.output, asked
+        )
+    try:
+        state = conversation_in(plain(result)) or []
+    except TypeError:
+        return []
+    messages = [each for message in state for each in in_openai_form(message)]
+    turns = [at for at, message in enumerate(messages) if message["role"] == "user"]
+    messages = messages[max([at for at in turns if messages[at]["content"] == asked] or turns, default=0) :]
+    results = {message["tool_call_id"]: message["content"] for message in messages if message["role"] == "tool"}
+    calls = (call for message in messages for call in message.get("tool_calls", ()))
+    return [call["function"] | {"result": results.get(call["id"])} for call in calls]
+
+
+def _add_calls(spans: list[dict[str, Any]], calls: list[dict[str, Any]]) -> None:
+    """Of each tool, the calls beyond those that were recorded as they ran."""
+    recorded = [(span["name"], read_arguments(span["input_preview"])) for span in spans if span["span_type"] == "tool"]
+    missing = Counter(call.get("name") for call in calls) - Counter(name for name, _ in recorded)
+    for call in calls:
+        name, written = call.get("name"), call.get("args", call.get("arguments"))
+        written = {} if written in (None, "", "null") else written
+        if (key := (name, read_arguments(written))) in recorded:
+            recorded.remove(key)
+        elif missing[name]:
+            spans.append(
+                {"span_type": "tool", "name": name, "input_preview": written, "output_preview": call.get("result")}
+            )

@@ -9,15 +9,16 @@ from typing import Annotated, Any, Literal
 import msgspec
 from sqlalchemy import Connection, select
 
+from driftgate.agents.call_check import CallCheck
 from driftgate.agents.calls import tool_calls
 from driftgate.agents.grading import Verdict, output_faults
 from driftgate.agents.manifests import Manifest
+from driftgate.agents.messages import distinct_mentions, reply_in
 from driftgate.agents.rows import history
 from driftgate.agents.schemas import validator_for
 from driftgate.agents.scores import Unit
-from driftgate.agents.traces import BadTrace, Trace, days_ago, now, read_trace, timestamp
+from driftgate.agents.traces import BadTrace, Trace, days_ago, is_cut, now, read_trace, timestamp
 from driftgate.errors import DriftgateError
-from driftgate.evaluators.tool_args import call_faults
 from driftgate.files.json_text import encode
 from driftgate.store.catalog import Catalog, find_manifest
 from driftgate.store.database import Conflict, find_row, in_batches, insert_rows, newest_page
@@ -25,7 +26,7 @@ from driftgate.store.tables import replay_tasks, replays, shapes, traces
 from driftgate.store.traces import Batch, documents_by_id
 from driftgate.workspace.base import Days, Limit, Offset, Workspace, operation
 from driftgate.workspace.compatibility import latest_two
-from driftgate.workspace.evaluating import RunEvaluators, score_traces, validators_of
+from driftgate.workspace.evaluating import RunEvaluators, score_traces
 from driftgate.workspace.manifests import policy_of
 from driftgate.workspace.spending import budget_for
 from driftgate.workspace.survey import NOT_TESTS, Member, Survey
@@ -266,7 +267,7 @@ class SubmitReplay(msgspec.Struct, kw_only=True):
 
 def _link(
     connection: Connection, catalog: Catalog, target_id: str, task: ReplayTask, request: SubmitReplay
-) -> Trace | None:
+) -> dict[str, Any] | None:
     """Store the replayed trace as a replay of the target, so that it no longer counts as production."""
     document = request.trace
     if document is None and request.replayed_trace_id:
@@ -290,17 +291,50 @@ def _link(
         raise Conflict(f"the replayed trace belongs to another agent, '{document['agent_name']}'")
     catalog.undo_activation_by(task.replayed_trace_id)
     batch.store(connection, replace=True)
-    return read_trace(document)
+    return document
 
 
-def _fault(trace: Trace, target: Manifest) -> str | None:
+def _garbled_tools(document: dict[str, Any], trace: Trace) -> set[str]:
+    """Those whose arguments stand there whole, so that a call with none to read is the agent's fault."""
+    written = [
+        (mention.holder["name"], mention.holder.get(mention.key))
+        for call in trace.llm_calls or ()
+        for mention in distinct_mentions(reply_in(call.output))
+    ]
+    for call in trace.llm_calls or ():
+        for record in call.tool_calls or ():
+            # Under `raw`, an SDK hands on what it could not read.
+            written.append((record.tool_name, record.args.get("raw") if type(record.args) is dict else record.args))
+    for span in document.get("spans") or ():
+        # Instrumentations write the argument of a tool that has only one as plain text.
+        is_plain = "attributes" in span and not str(span.get("input_preview")).lstrip().startswith("{")
+        if span["span_type"] == "tool" and not is_plain:
+            written.append((span["name"], span.get("input_preview")))
+    may_be_cut = trace.user_input is None
+    return {name for name, given in written if given and given != "null" and not (may_be_cut and is_cut(given))}
+
+
+def _source_of(connection: Connection, catalog: Catalog, batch: Any, task: ReplayTask) -> Manifest | None:
+    """The manifest that the original ran under."""
+    query = select(shapes.c.source_id).join(traces, traces.c.shape_id == shapes.c.id)
+    source_id = connection.scalar(query.where(traces.c.id == task.trace_id)) or batch.source_manifest_id
+    return catalog.get(source_id) if source_id else catalog.merged()
+
+
+def _fault(document: dict[str, Any], source: Manifest | None, target: Manifest) -> str | None:
+    trace = read_trace(document)
     if trace.status == "error" or not trace.answer.strip():
         return "the run ended in an error" if trace.status == "error" else "the answer is empty"
-    validators = validators_of(target)
-    for call in tool_calls(trace):
-        if call.name in validators or target.is_declared:  # noqa: SIM102
-            if found := call_faults(validators, call.name, call.arguments(target.tools.get(call.name))):
-                return found[0]
+    if calls := tool_calls(trace):
+        check = CallCheck(source or target, target)
+        for call in calls:
+            arguments = call.arguments(target.tools.get(call.name))
+            if fault := check.fault(call.name, arguments):
+                return fault
+            if arguments is None and call.name in _garbled_tools(document, trace):
+                return f"{call.name}: the arguments are not a JSON object"
+    if trace.incomplete:
+        return "part of the run was not recorded, so its calls cannot be checked"
     validator = None if trace.answer_is_cut else validator_for(target.output_schema)
     broken = output_faults(validator, trace.answer) if validator else []
     return f"the answer breaks the output contract: {broken[0]}" if broken else None
@@ -336,7 +370,8 @@ def submit_replay(workspace: Workspace, request: SubmitReplay) -> ReplayTask:
         batch = find_row(connection, replays, row.replay_id, "replay batch")
         catalog = Catalog(connection, batch.agent_name)
         trace = _link(connection, catalog, batch.target_manifest_id, task, request)
-        fault = _fault(trace, catalog.get(batch.target_manifest_id)) if trace else "no trace came back"
+        source, target = _source_of(connection, catalog, batch, task), catalog.get(batch.target_manifest_id)
+        fault = _fault(trace, source, target) if trace else "no trace came back"
         replayed = row_of(connection, task.replayed_trace_id)
     fault = request.error or ("the agent raised an error" if request.status == "failed" else fault)
     if not fault:

@@ -2,29 +2,56 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+import sys
+import time
+import weakref
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, TypeVar, overload
 
 import msgspec
 from opentelemetry.trace import INVALID_SPAN, Span, StatusCode, get_current_span
 
-from driftgate.agents.messages import answer_in, last_user_text, messages_in
+from driftgate.agents.messages import answer_in, last_user_text, messages_in, streamed_result
 from driftgate.agents.spans import OWN
 from driftgate.contracts.answers import Answer
-from driftgate.files.json_text import as_text
-from driftgate.sdk.tracing.signatures import parameters_schema
-from driftgate.workspace.recording import Run, current_run, end_span, inside, never_raising, recorder
+from driftgate.files.json_text import as_text, plain
+from driftgate.sdk.tracing.signatures import parameters_schema, signature_of
+from driftgate.workspace.recording import end_span, inside, never_raising, recorder
+from driftgate.workspace.run_context import Run, current_run, owned_by
 
 F = TypeVar("F", bound=Callable[..., Any])
 _KIND = "openinference.span.kind"
 
 
+def _simpler(value: Any) -> Any:
+    with suppress(Exception):
+        if hasattr(value, "model_dump"):
+            # A model's schema names its fields by their aliases.
+            return value.model_dump(by_alias=True)
+        return dict(value) if isinstance(value, Mapping) else plain(value)
+    return _repr(value)
+
+
+def _repr(value: Any) -> str:
+    with suppress(Exception):
+        return repr(value)
+    return object.__repr__(value)
+
+
+def _data(value: Any) -> Any:
+    """As JSON's types, with a `repr` in place of only those parts that have none."""
+    with suppress(Exception):
+        return msgspec.to_builtins(value, enc_hook=_simpler, str_keys=True)
+    return _repr(value)
+
+
 def _text(value: Any) -> str:
-    try:
-        return as_text(value)
-    except TypeError:
-        return as_text(msgspec.to_builtins(value, enc_hook=repr, str_keys=True))
+    return as_text(value if isinstance(value, str) else _data(value))
+
+
+def _arguments_text(arguments: Any) -> str:
+    return _text({key: _data(each) for key, each in arguments.items()} if isinstance(arguments, dict) else arguments)
 
 
 class _Step:
@@ -39,6 +66,13 @@ class _Step:
     def returned(self, result: Any) -> None:
         with never_raising():
             self._span.set_attribute("output.value", _text(result))
+
+    @contextmanager
+    def ending(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self.end()
 
     def end(self) -> None:
         if self._is_own:
@@ -67,11 +101,11 @@ class TraceHandle(_Step):
 def _begin(
     agent_name: str | None, session_id: str | None, turn_index: int | None, parent_id: str | None
 ) -> TraceHandle:
-    outer = current_run.get()
+    outer = current_run()
     agent_name = agent_name or (outer and outer.agent_name) or recorder.agent_name
-    # A replay has begun this very run already.
-    if outer and outer.kept is not None and agent_name == outer.agent_name:
-        return TraceHandle(outer, outer.root, is_own=False)
+    # A replay has begun this very run already, whatever name the outermost `@trace` gives it.
+    if outer and outer.kept is not None and (outer.is_unclaimed or agent_name == outer.agent_name):
+        return TraceHandle(Run(agent_name, outer.id, outer.kept, outer.root), outer.root, is_own=False)
     attributes = {
         "session.id": None if session_id is None else str(session_id),
         f"{OWN}turn_index": turn_index,
@@ -91,67 +125,108 @@ def start_trace(
 ) -> Iterator[TraceHandle]:
     """One trace around a block. The handle has `set_input`, `set_output` and `get_trace_id`."""
     handle = _begin(agent_name, session_id, turn_index, parent_trace_id)
+    # Above this frame is that of `__enter__`, and then the block's.
+    with handle.ending(), owned_by(sys._getframe(2), handle._run), handle.active():
+        yield handle
+
+
+def _stream(step: _Step, source: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    parts: list[Any] = []
+    resume: Callable[[Any], Any] = source.send
+    given = None
+    with step.ending():
+        try:
+            while True:
+                with step.active():
+                    parts.append(resume(given))
+                try:
+                    resume, given = source.send, (yield parts[-1])
+                except GeneratorExit:
+                    with step.active():
+                        source.close()
+                    raise
+                except BaseException as error:
+                    resume, given = source.throw, error
+        except StopIteration as stop:
+            step.returned(streamed_result(parts))
+            return stop.value
+
+
+def _async_streamer(start: Callable[..., tuple[_Step, Any]]) -> Callable[..., AsyncGenerator[Any, Any]]:
+    """Makes the whole function, as an async generator has no `yield from`."""
+
+    async def stream(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        step, source = start(*args, **kwargs)
+        parts, resume, given = [], source.asend, None
+        with step.ending():
+            try:
+                while True:
+                    with step.active():
+                        parts.append(await resume(given))
+                    try:
+                        resume, given = source.asend, (yield parts[-1])
+                    except GeneratorExit:
+                        with step.active():
+                            await source.aclose()
+                        raise
+                    except BaseException as error:
+                        resume, given = source.athrow, error
+            except StopAsyncIteration:
+                step.returned(streamed_result(parts))
+
+    return stream
+
+
+async def _awaited(step: _Step, source: Coroutine[Any, Any, Any]) -> Any:
     try:
-        with handle.active():
-            yield handle
-    finally:
-        handle.end()
+        with step.active():
+            result = await source
+    except BaseException:
+        step.end()
+        raise
+    return _followed(step, result)
 
 
-def _joined(parts: list[Any]) -> Any:
-    return "".join(parts) if all(isinstance(part, str) for part in parts) else None
+def _followed(step: _Step, result: Any) -> Any:
+    """A function that returns a generator or a coroutine has yet to do its work."""
+    if inspect.isgenerator(result):
+        rest: Any = _stream(step, result)
+    elif inspect.isasyncgen(result):
+        rest = _async_streamer(lambda: (step, result))()
+    elif inspect.iscoroutine(result):
+        return _awaited(step, result)
+    else:
+        step.returned(result)
+        step.end()
+        return result
+    # One that is never started runs no `finally`.
+    weakref.finalize(rest, step.end)
+    return rest
 
 
 def _wrapped(function: Any, begin: Callable[[tuple[Any, ...], dict[str, Any]], _Step]) -> Any:
-    @contextmanager
-    def stepping(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[_Step]:
-        step = _Step(current_run.get(), INVALID_SPAN)
+    def start(*args: Any, **kwargs: Any) -> tuple[_Step, Any]:
+        step = _Step(current_run(), INVALID_SPAN)
         with never_raising():
             step = begin(args, kwargs)
         try:
-            yield step
-        finally:
+            with step.active():
+                return step, function(*args, **kwargs)
+        except BaseException:
             step.end()
+            raise
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        with stepping(args, kwargs) as step, step.active():
-            step.returned(result := function(*args, **kwargs))
-            return result
+        return _followed(*start(*args, **kwargs))
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        with stepping(args, kwargs) as step, step.active():
-            step.returned(result := await function(*args, **kwargs))
-            return result
+        return await _awaited(*start(*args, **kwargs))
 
     def stream(*args: Any, **kwargs: Any) -> Any:
-        with stepping(args, kwargs) as step:
-            source, parts, sent = function(*args, **kwargs), [], None
-            try:
-                while True:
-                    with step.active():
-                        parts.append(source.send(sent))
-                    sent = yield parts[-1]
-            except StopIteration as stop:
-                step.returned(_joined(parts))
-                return stop.value
-            finally:
-                source.close()
-
-    async def stream_async(*args: Any, **kwargs: Any) -> Any:
-        with stepping(args, kwargs) as step:
-            source, parts, sent = function(*args, **kwargs), [], None
-            try:
-                while True:
-                    with step.active():
-                        parts.append(await source.asend(sent))
-                    sent = yield parts[-1]
-            except StopAsyncIteration:
-                step.returned(_joined(parts))
-            finally:
-                await source.aclose()
+        return (yield from _stream(*start(*args, **kwargs)))
 
     kinds = (
-        (inspect.isasyncgenfunction, stream_async),
+        (inspect.isasyncgenfunction, _async_streamer(start)),
         (inspect.isgeneratorfunction, stream),
         (inspect.iscoroutinefunction, call_async),
     )
@@ -209,11 +284,11 @@ def tool(name: Any = None, *, description: str | None = None) -> Any:
         return tool()(name)
 
     def decorate(function: Any) -> Any:
-        tool_name, signature = name or function.__name__, inspect.signature(function)
+        tool_name, signature = name or function.__name__, signature_of(function)
         schema = functools.cache(lambda: as_text(parameters_schema(function)))
 
         def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Step:
-            if (run := current_run.get()) is None and not get_current_span().is_recording():
+            if (run := recorder.run_of_call()) is None and not get_current_span().is_recording():
                 return _Step(None, INVALID_SPAN)
             named = [
                 p.name for p in signature.parameters.values() if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
@@ -224,15 +299,27 @@ def tool(name: Any = None, *, description: str | None = None) -> Any:
                 "tool.name": tool_name,
                 "tool.description": description or inspect.getdoc(function),
                 "driftgate.tool.schema": schema(),
-                "input.value": _text(arguments | kwargs),
+                "input.value": _arguments_text(arguments | kwargs),
             }
-            return _Step(run, recorder.start_span(tool_name, attributes))
+            with inside(run, get_current_span()):
+                return _Step(run, recorder.start_span(tool_name, attributes))
 
         wrapper = _wrapped(function, begin)
         wrapper.tool_name, wrapper.tool_description = tool_name, description
         return wrapper
 
     return decorate
+
+
+def _log(name: str, attributes: dict[str, Any], latency_ms: float | None, status: str) -> None:
+    run, took = recorder.run_of_call(), max(round((latency_ms or 0) * 1e6), 0)
+    # Calls are ordered by their start, so none may start before one that was logged earlier.
+    start = max(time.time_ns() - took, run.latest_start_ns + 1000 if run else 0)
+    with inside(run, get_current_span()):
+        span = recorder.start_span(name, attributes, start)
+    if status == "error":
+        span.set_status(StatusCode.ERROR)
+    span.end(start + took)
 
 
 def log_llm_call(
@@ -245,6 +332,9 @@ def log_llm_call(
     output_tokens: int | None = None,
     temperature: float | None = None,
     cost_usd: float | None = None,
+    latency_ms: float | None = None,
+    finish_reason: str | None = None,
+    status: str = "success",
 ) -> None:
     """Add a model call to the current trace, for a client that has no instrumentation. `input` is a message list."""
     with never_raising():
@@ -254,24 +344,24 @@ def log_llm_call(
             "llm.provider": provider,
             "llm.token_count.prompt": input_tokens,
             "llm.token_count.completion": output_tokens,
+            "llm.finish_reason": finish_reason,
             "llm.cost.total": cost_usd,
             "gen_ai.request.temperature": temperature,
             "input.value": None if input is None else _text(messages_in(input) or input),
             "output.value": None if output is None else _text(output),
         }
-        recorder.start_span(model, attributes).end()
+        _log(model, attributes, latency_ms, status)
 
 
-def log_tool_call(*, name: str, input: Any = None, output: Any = None, status: str = "success") -> None:
+def log_tool_call(
+    *, name: str, input: Any = None, output: Any = None, latency_ms: float | None = None, status: str = "success"
+) -> None:
     """Add a tool call to the current trace. `input` holds its arguments."""
     with never_raising():
         attributes = {
             _KIND: "TOOL",
             "tool.name": name,
-            "input.value": _text(input or {}),
+            "input.value": _arguments_text(input or {}),
             "output.value": _text(output),
         }
-        span = recorder.start_span(name, attributes)
-        if status == "error":
-            span.set_status(StatusCode.ERROR)
-        span.end()
+        _log(name, attributes, latency_ms, status)

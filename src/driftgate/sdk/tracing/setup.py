@@ -1,6 +1,8 @@
 """Setting tracing up, and the calls that go to the store at once."""
 
+import importlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import msgspec
 from driftgate.agents.manifest_forms import read_manifest
 from driftgate.agents.scores import GivenScore
 from driftgate.agents.traces import SOURCE_TYPES
-from driftgate.errors import DriftgateError, InvalidInput, suggest
+from driftgate.errors import DriftgateError, InvalidInput, describe, suggest
 from driftgate.files.json_text import plain
 from driftgate.project.config import Project, project_around, root_for
 from driftgate.project.workspaces import workspace_of
@@ -17,8 +19,9 @@ from driftgate.sdk.tracing.signatures import describe_tool
 from driftgate.store.database import StoreUnavailable
 from driftgate.workspace import manifests, scoring
 from driftgate.workspace.base import Client, Workspace, connect, server_settings
+from driftgate.workspace.ingest import Ingested, IngestSpans, IngestTraces, ingest_spans, ingest_traces
 from driftgate.workspace.manifest_files import leave_id
-from driftgate.workspace.recording import ExportStatus, log, recorder
+from driftgate.workspace.recording import Errand, ExportStatus, log, recorder
 
 
 def _local(store: str | os.PathLike[str] | None = None) -> Workspace:
@@ -43,12 +46,16 @@ def init(
     source_type: str = "production",
     tracer_provider: Any = None,
     enabled: bool = True,
+    verify: bool = False,
+    langchain: bool = False,
+    openai: bool = False,
 ) -> None:
     """Start recording traces: those of `@driftgate.trace`, and of any OpenTelemetry instrumentation.
 
     Call it after setting up the app's own tracer provider, if it has one; Driftgate then listens to that.
     Traces go to the project's store, to `store`, or to the server at `base_url` (else `DRIFTGATE_BASE_URL`), in the
-    background, and are flushed at exit.
+    background, and are flushed at exit. With `verify`, a key that the server refuses raises here. `langchain` and
+    `openai` switch on the OpenInference instrumentation of those libraries.
     """
     if source_type not in SOURCE_TYPES:
         raise DriftgateError(f"source_type '{source_type}' is unknown; {suggest(source_type, SOURCE_TYPES)}")
@@ -57,8 +64,26 @@ def init(
     flush()
     recorder.client = connect(lambda: _local(store), base_url, api_key) if enabled else None
     recorder.agent_name, recorder.source_type = agent_name, source_type
-    if enabled:
-        recorder.join(tracer_provider)
+    if not (client := recorder.client):
+        return
+    if verify and (error := Errand(lambda: client.call(ingest_spans, IngestSpans([]))).error):
+        if not isinstance(error, StoreUnavailable):
+            raise error
+        log.warning("Driftgate could not verify its store: %s", error)
+    provider = recorder.join(tracer_provider)
+    for library, is_wanted in (("LangChain", langchain), ("OpenAI", openai)):
+        if is_wanted:
+            _instrument(library, provider)
+
+
+def _instrument(library: str, provider: Any) -> None:
+    name = library.lower()
+    try:
+        module = importlib.import_module(f"openinference.instrumentation.{name}")
+    except ImportError as error:
+        raise DriftgateError(f"{name}=True needs: pip install openinference-instrumentation-{name}") from error
+    if not (instrumentor := getattr(module, f"{library}Instrumentor")()).is_instrumented_by_opentelemetry:
+        instrumentor.instrument(tracer_provider=provider)
 
 
 def flush(timeout_s: float = 30.0) -> bool:
@@ -84,18 +109,18 @@ def register_manifest(agent_name: str, **parts: Any) -> str | None:
     """Declare what the agent is made of. This process's traces of it then cite that manifest, whose id is returned.
 
     The keywords are those of a plain manifest: `tools`, `prompts`, `models`, `output_schema`, `version_label` and
-    the rest. A tool is a mapping, a function, or a LangChain tool. If the store cannot be reached, the app goes
-    on: a warning is logged and None is returned.
+    the rest. A tool is a mapping, a function, or a LangChain tool. If the store fails, or takes over five seconds,
+    the app goes on: a warning is logged, None is returned, and it is tried again in the background.
     """
-    manifest = _manifest(agent_name, parts)
+    manifest, client = _manifest(agent_name, parts), _client()
     read_manifest(manifest)
-    try:
-        registered = _client().call(manifests.register_manifest, manifests.RegisterManifest(manifest, adopt=True))
-    except StoreUnavailable as error:
-        log.warning("Driftgate could not register the manifest: %s", error)
-        return None
-    recorder.manifest_ids[agent_name] = registered.manifest_id
-    return registered.manifest_id
+    request = manifests.RegisterManifest(manifest, adopt=True)
+    errand = Errand(lambda: client.call(manifests.register_manifest, request).manifest_id)
+    recorder.registrations[agent_name] = errand
+    if error := errand.error:
+        log.warning("Driftgate has not registered the manifest: %s", describe(error))
+    manifest_id: str | None = errand.result
+    return manifest_id
 
 
 def flush_manifest_for_ci(agent_name: str, *, output_path: str | os.PathLike[str] | None = None, **parts: Any) -> str:
@@ -122,3 +147,16 @@ def score(
     flush()
     given = GivenScore(name, float(score), passed, reason, category=category)
     _client().call(scoring.push_scores, scoring.PushScores(trace_id, [given], source))
+
+
+def ingest_raw_batch(traces: Iterable[dict[str, Any]]) -> Ingested:
+    """Store ready-made traces at once. Bad ones are listed under `errors`, and the rest are kept."""
+    return _client().call(ingest_traces, IngestTraces(plain(list(traces)), recorder.agent_name))
+
+
+def ingest_raw(trace: dict[str, Any]) -> str:
+    """Store one ready-made trace at once, and return its id."""
+    done = ingest_raw_batch([trace])
+    if done.errors:
+        raise DriftgateError(f"not a valid trace: {done.errors[0].error}")
+    return done.trace_ids[0]

@@ -1,6 +1,8 @@
 """A tool's description and JSON Schema, from its signature."""
 
 import inspect
+import sys
+import types
 import typing
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,7 +10,9 @@ from typing import Any
 
 import msgspec
 
+from driftgate.errors import describe
 from driftgate.files.json_text import plain
+from driftgate.workspace.recording import log
 
 
 def describe_tool(tool: Any) -> dict[str, Any]:
@@ -35,20 +39,68 @@ def _hoist(schema: Any, definitions: dict[str, Any]) -> None:
         _hoist(part, definitions)
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
+def _hint(function: Callable[..., Any], parameter: inspect.Parameter, unknown: dict[str, Any]) -> Any:
+    """A name that is imported only for type checking stands for any value, and is added to `unknown`."""
+    if parameter.annotation is parameter.empty:
+        return Any
+    holder = types.SimpleNamespace(__annotations__={"hint": parameter.annotation})
+    function = inspect.unwrap(getattr(function, "func", function))
+    names = getattr(function, "__globals__", None) or getattr(inspect.getmodule(function), "__dict__", {})
+    try:
+        return typing.get_type_hints(holder, names, unknown, include_extras=True)["hint"]
+    except NameError as error:
+        if not error.name or error.name in unknown:
+            raise
+        unknown[error.name] = Any
+        return _hint(function, parameter, unknown)
+
+
+def _has_pydantic_limits(hint: Any) -> bool:
+    package = type(hint).__module__.partition(".")[0]
+    return package in ("pydantic", "annotated_types") or any(map(_has_pydantic_limits, typing.get_args(hint)))
+
+
+def _schema_of(hint: Any) -> dict[str, Any]:
+    if (pydantic := sys.modules.get("pydantic")) and _has_pydantic_limits(hint):
+        return dict(pydantic.TypeAdapter(hint).json_schema())
+    try:
+        return msgspec.json.schema(hint, schema_hook=_own_schema)
+    except TypeError:
+        # msgspec takes only the unions that it can tell apart.
+        if typing.get_origin(hint) not in (typing.Union, types.UnionType):
+            raise
+        return {"anyOf": [_schema_of(each) for each in typing.get_args(hint)]}
+
+
+def _parameter_schema(function: Callable[..., Any], parameter: inspect.Parameter) -> dict[str, Any]:
+    unknown: dict[str, Any] = {}
+    try:
+        schema = _schema_of(_hint(function, parameter, unknown))
+        fault = unknown and f"{', '.join(unknown)} is not defined in its module when the program runs"
+    except Exception as error:
+        schema, fault = {}, describe(error)
+    if fault:
+        tool = getattr(function, "__name__", function)
+        log.warning("Driftgate cannot fully check the parameter '%s' of the tool %s: %s", parameter.name, tool, fault)
+    return schema
+
+
 def parameters_schema(function: Callable[..., Any]) -> dict[str, Any]:
     schema: dict[str, Any] = {"type": "object", "properties": {}, "required": []}
-    hints: dict[str, Any] = {}
-    # A hint may name a type that is imported only for type checking.
-    with suppress(NameError, TypeError):
-        hints = typing.get_type_hints(function, include_extras=True)
     definitions: dict[str, Any] = {}
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in signature_of(function).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             schema["additionalProperties"] = True
         elif parameter.kind is not parameter.VAR_POSITIONAL and name not in ("self", "cls"):
-            part: dict[str, Any] = schema["properties"].setdefault(name, {})
-            with suppress(TypeError):
-                part |= msgspec.json.schema(hints.get(name, Any), schema_hook=_own_schema)
+            part = schema["properties"][name] = _parameter_schema(function, parameter)
             _hoist(part, definitions)
             if parameter.default is parameter.empty:
                 schema["required"].append(name)
