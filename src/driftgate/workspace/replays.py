@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 import msgspec
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from driftgate.agents.call_check import CallCheck
 from driftgate.agents.calls import tool_calls
@@ -26,7 +26,7 @@ from driftgate.store.tables import replay_tasks, replays, shapes, traces
 from driftgate.store.traces import Batch, documents_by_id
 from driftgate.workspace.base import Days, Limit, Offset, Workspace, operation
 from driftgate.workspace.compatibility import latest_two
-from driftgate.workspace.evaluating import RunEvaluators, score_traces
+from driftgate.workspace.evaluating import RunEvaluators, chosen_evaluators, score_traces
 from driftgate.workspace.manifests import policy_of
 from driftgate.workspace.spending import budget_for
 from driftgate.workspace.survey import NOT_TESTS, Member, Survey
@@ -34,6 +34,7 @@ from driftgate.workspace.survey import NOT_TESTS, Member, Survey
 # Two scores this close are a tie.
 _MARGIN = 0.1
 _SLACK = 1e-9
+_TRACE = traces.select().where(traces.c.id == bindparam("id"))
 
 
 class ReplayFilter(msgspec.Struct, forbid_unknown_fields=True):
@@ -361,7 +362,14 @@ def _judge(task: ReplayTask, request: SubmitReplay, fault: str | None, original:
 @operation("POST", "/replay/tasks/{task_id}/submit")
 def submit_replay(workspace: Workspace, request: SubmitReplay) -> ReplayTask:
     def row_of(connection: Connection, trace_id: str | None) -> Any:
-        return connection.execute(traces.select().where(traces.c.id == trace_id)).first()
+        return connection.execute(_TRACE, {"id": trace_id}).first()
+
+    def finished(connection: Connection) -> ReplayTask:
+        task.status = request.status
+        if task.status != "skipped":
+            _judge(task, request, fault, row_of(connection, task.trace_id), row_of(connection, task.replayed_trace_id))
+        connection.execute(replay_tasks.update().where(replay_tasks.c.id == task.id).values(document=encode(task)))
+        return task
 
     with workspace.database.write() as connection:
         row = find_row(connection, replay_tasks, request.task_id, "replay task")
@@ -372,14 +380,11 @@ def submit_replay(workspace: Workspace, request: SubmitReplay) -> ReplayTask:
         trace = _link(connection, catalog, batch.target_manifest_id, task, request)
         source, target = _source_of(connection, catalog, batch, task), catalog.get(batch.target_manifest_id)
         fault = _fault(trace, source, target) if trace else "no trace came back"
+        fault = request.error or ("the agent raised an error" if request.status == "failed" else fault)
+        if fault or not chosen_evaluators(connection, batch.agent_name, RunEvaluators()):
+            return finished(connection)
         replayed = row_of(connection, task.replayed_trace_id)
-    fault = request.error or ("the agent raised an error" if request.status == "failed" else fault)
-    if not fault:
-        # With no judge to ask this raises, and the task stays pending.
-        asyncio.run(score_traces(workspace, [replayed.seq], RunEvaluators(), budget_for(workspace)))
+    # With no judge to ask this raises, and the task stays pending.
+    asyncio.run(score_traces(workspace, [replayed.seq], RunEvaluators(), budget_for(workspace)))
     with workspace.database.write() as connection:
-        task.status = request.status
-        if task.status != "skipped":
-            _judge(task, request, fault, row_of(connection, task.trace_id), row_of(connection, task.replayed_trace_id))
-        connection.execute(replay_tasks.update().where(replay_tasks.c.id == task.id).values(document=encode(task)))
-    return task
+        return finished(connection)
