@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from driftgate.agents.manifests import Tool
-from driftgate.agents.messages import distinct_mentions, read_arguments, reply_in
+from driftgate.agents.messages import distinct_mentions, hides_a_call, is_only_text, read_arguments, reply_in
 from driftgate.agents.traces import Trace
 
 
@@ -35,15 +35,19 @@ def declares(tool: Tool | None, wrapper: dict[str, Any]) -> bool:
 
 
 def tool_calls(trace: Trace) -> list[MadeCall]:
+    """Marks the trace as incomplete if it has a call that cannot be read."""
     recorded, requested = [], []
     for llm_call in trace.llm_calls or ():
         for record in llm_call.tool_calls or ():
             wrapper = record.args if is_wrapper(record.args) else None
             args = read_arguments(next(iter(wrapper.values())) if wrapper else record.args)
             recorded.append(MadeCall(record.tool_name, args, wrapper, record.result, record.status != "error"))
-        if llm_call.output:
-            for holder, key, _ in distinct_mentions(reply_in(llm_call.output)):
-                requested.append(MadeCall(holder["name"], read_arguments(holder.get(key))))
+        if llm_call.output and not is_only_text(llm_call.output):
+            reply = reply_in(llm_call.output)
+            for mention in distinct_mentions(reply):
+                requested.append(MadeCall(mention.name, read_arguments(mention.holder.get(mention.key))))
+            if not llm_call.tool_calls and hides_a_call(reply):
+                trace.incomplete = True
     if requested:
         _merge(recorded, requested)
     if trace.spans:

@@ -6,9 +6,10 @@ Traces and observations become spans, which join up in the store whatever files 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from driftgate.agents.messages import messages_in
 from driftgate.agents.scores import GivenScore
-from driftgate.agents.span_attributes import RawSpan, decoded
-from driftgate.agents.spans import OWN
+from driftgate.agents.span_attributes import RawSpan, decoded, described_tools
+from driftgate.agents.spans import OWN, STANDS_IN
 from driftgate.agents.traces import BadTrace, microseconds
 from driftgate.files.json_text import as_text
 
@@ -51,13 +52,53 @@ def langfuse_items(row: Any, agent_name: str | None) -> Iterator[RawSpan | Trace
                 yield from langfuse_items({"trace_id": fields.get("id")} | inner, agent_name)
 
 
+def _unwrapped(args: list[Any], kwargs: dict[str, Any], kind: str) -> Any:
+    """From `@observe`, which records a function's arguments as they were passed."""
+    if kind == "TOOL":
+        # The names of positional arguments are lost, and a list counts as unreadable.
+        return [*args, kwargs] if args else kwargs
+    values = [*args, *kwargs.values()]
+    if "messages" in kwargs:
+        return kwargs
+    conversations = [
+        value
+        for value in values
+        if any("role" in message for message in messages_in(value)) and not isinstance(value, str)
+    ]
+    texts = [value for value in values if isinstance(value, str)]
+    if len(found := conversations or texts or values) == 1:
+        return found[0]
+    return {"args": args, "kwargs": kwargs} if args else kwargs or None
+
+
+def _is_definition(message: Any) -> bool:
+    """Langfuse's LangChain handler appends the tools on offer to the messages, as if each were a tool's result."""
+    if not isinstance(message, dict) or message.get("role") != "tool" or message.get("tool_call_id"):
+        return False
+    content = decoded(message.get("content"))
+    return any(tool["schema"] is not None or "function" in content for tool in described_tools([content]))
+
+
+def _input(written: Any, kind: str) -> dict[str, Any]:
+    value = decoded(written)
+    if isinstance(value, dict) and value.keys() == {"args", "kwargs"}:
+        if isinstance(value["args"], list) and isinstance(value["kwargs"], dict):
+            return {"input.value": _unwrapped(value["args"], value["kwargs"], kind)}
+    elif kind == "LLM" and isinstance(value, list) and any(map(_is_definition, value)):
+        return {
+            "input.value": [message for message in value if not _is_definition(message)],
+            "gen_ai.tool.definitions": [decoded(message["content"]) for message in value if _is_definition(message)],
+        }
+    return {"input.value": written}
+
+
 def _attributes(fields: dict[str, Any], kind: str, agent_name: str | None) -> dict[str, Any]:
     known = {
         "openinference.span.kind": kind,
         f"{OWN}agent_name": agent_name or fields.get("tracename"),
         "session.id": fields.get("sessionid"),
         "user.id": fields.get("userid"),
-        "input.value": fields.get("input"),
+        **_input(fields.get("input"), kind),
         "output.value": fields.get("output"),
         "metadata": fields.get("metadata") or None,
         "tag.tags": fields.get("tags") or None,
@@ -69,7 +110,7 @@ def _root(fields: dict[str, Any], agent_name: str | None) -> RawSpan:
     started_at, name = _time(fields, "timestamp", "createdat"), fields.get("name")
     if "id" not in fields:
         raise BadTrace("the Langfuse trace has no `id`")
-    attributes = _attributes(fields, "CHAIN", agent_name or name) | {f"{OWN}root": True}
+    attributes = _attributes(fields, "CHAIN", agent_name or name) | {f"{OWN}root": True, STANDS_IN: True}
     trace_id = str(fields["id"])
     return RawSpan(
         trace_id=trace_id,

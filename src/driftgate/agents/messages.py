@@ -1,6 +1,7 @@
-"""Chat messages in the spellings of OpenAI, Anthropic and LangChain."""
+"""Chat messages in the spellings of OpenAI, Anthropic, Gemini, Bedrock, LangChain and Vercel's AI SDK."""
 
 import ast
+import re
 import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,7 +12,27 @@ Message = dict[str, Any]
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _NOT_THE_AGENT = ("user", "system", "developer")
 _ALL = (*_NOT_THE_AGENT, "assistant", "tool")
+_CALL_ITEMS, _RESULT_ITEMS = ("function_call", "custom_tool_call"), ("function_call_output", "custom_tool_call_output")
+_ROLES |= dict.fromkeys(_CALL_ITEMS, "assistant") | dict.fromkeys(_RESULT_ITEMS, "tool")
 _MAX_LITERAL = 100_000
+_PLAIN_KEYS = frozenset(("role", "content"))
+_CALL_LISTS = ("tool_calls", "toolCalls", "invalid_tool_calls", "toolInvocations")
+_CALL_WRAPPERS = ("function", "custom", "toolUse", "functionCall", "function_call", "toolInvocation")
+_CALL_TYPES = (
+    *_CALL_ITEMS,
+    "tool_use",
+    "tool_call",
+    "tool-call",
+    "tool-invocation",
+    "function",
+    "custom",
+    "invalid_tool_call",
+)
+_LIKE_A_CALL = re.compile("tool|function|[_-]call", re.IGNORECASE)
+# Results, and what a provider runs by itself, which no manifest describes.
+_NO_CALL = re.compile(
+    "result|output|response|^(?:server_tool_use|mcp_list_tools|(?:web|file)_search|code_int|image_gen)", re.I
+)
 
 
 class Mention(NamedTuple):
@@ -20,6 +41,11 @@ class Mention(NamedTuple):
     holder: dict[str, Any]
     key: str
     id: Any
+    name_key: str = "name"
+
+    @property
+    def name(self) -> str:
+        return str(self.holder[self.name_key])
 
 
 def messages_in(value: Any) -> list[Message]:
@@ -36,6 +62,12 @@ def reply_in(output: Any) -> Message:
         return {} if output is None else {"content": output}
     if (choices := output.get("choices")) and isinstance(choices, list) and isinstance(choices[0], dict):
         output = choices[0]
+    elif (candidates := output.get("candidates")) and isinstance(candidates, list) and isinstance(candidates[0], dict):
+        output = {"message": candidates[0].get("content")}
+    elif "content" not in output and isinstance(inner := output.get("output"), list):
+        output = {"content": inner} if any(isinstance(item, dict) and "type" in item for item in inner) else output
+    elif "content" not in output and isinstance(inner, dict) and "message" in inner:
+        output = inner
     message = output.get("message")
     return message if isinstance(message, dict) else output
 
@@ -49,12 +81,18 @@ def text_of(message: Message) -> str:
     content = message.get("content")
     if type(content) is str:
         return content
-    if content is None:
+    if content is None and not isinstance(content := message.get("parts"), list):
         return text if isinstance(text := message.get("text"), str) else ""
     if isinstance(content, list):
-        parts = (part.get("text") if isinstance(part, dict) else part for part in content)
+        parts = (_spoken(part) if isinstance(part, dict) else part for part in content)
         return "".join(part for part in parts if isinstance(part, str))
     return as_text(content)
+
+
+def _spoken(part: dict[str, Any]) -> Any:
+    if part.get("type") == "reasoning" or part.get("thought") is True:
+        return None
+    return text_of(part) if part.get("type") == "message" else part.get("text")
 
 
 def answer_in(result: Any) -> str | None:
@@ -100,33 +138,94 @@ def last_user_text(messages: list[Message]) -> str:
     return ""
 
 
+def _dicts(value: Any) -> list[dict[str, Any]]:
+    return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
+def _parts(message: Message) -> list[dict[str, Any]]:
+    return _dicts(message.get("content")) or _dicts(message.get("parts"))
+
+
 def blocks(message: Message, *kinds: str) -> list[dict[str, Any]]:
-    content = message.get("content")
-    if type(content) is not list:
-        return []
-    return [part for part in content if isinstance(part, dict) and part.get("type") in kinds]
+    return [part for part in _parts(message) if part.get("type") in kinds]
+
+
+def is_only_text(message: Any) -> bool:
+    return type(message) is dict and type(message.get("content")) is str and _PLAIN_KEYS.issuperset(message)
+
+
+def is_call_item(message: Message) -> bool:
+    """OpenAI's Responses API lists each call as an item of its own, beside the messages."""
+    return "role" not in message and str(message.get("type")).endswith("_call")
+
+
+def _is_like_a_call(part: dict[str, Any]) -> bool:
+    names = [part["type"]] if isinstance(part.get("type"), str) else [key for key in part if type(part[key]) is dict]
+    return any(map(_LIKE_A_CALL.search, names)) and not any(map(_NO_CALL.search, names))
+
+
+def _listed_calls(message: Message) -> list[dict[str, Any]]:
+    calls = [call for key in _CALL_LISTS if key in message for call in _dicts(message[key])]
+    return calls or _dicts([message.get("function_call")])
+
+
+def _call_entries(message: Message) -> list[list[dict[str, Any]]]:
+    """By place. LangChain lists one call in several: under `tool_calls`, as a block, and as the provider sent it."""
+    parts = [part for part in ([message] if is_call_item(message) else _parts(message)) if _is_like_a_call(part)]
+    sent = message.get("additional_kwargs")
+    return [_listed_calls(message), parts, _listed_calls(sent) if isinstance(sent, dict) else []]
+
+
+def _mention(entry: dict[str, Any]) -> Mention | None:
+    holder = next((entry[key] for key in _CALL_WRAPPERS if type(entry.get(key)) is dict), entry)
+    name_key = "toolName" if "toolName" in holder else "name"
+    if not isinstance(holder.get(name_key), str) or not holder[name_key]:
+        return None
+    if holder is entry and (entry.get("type") or "function") not in _CALL_TYPES:
+        return None
+    ids = (each.get(key) for each in (entry, holder) for key in ("call_id", "toolCallId", "toolUseId", "id"))
+    key = next((key for key in ("args", "input") if key in holder), "arguments")
+    return Mention(holder, key, next(filter(None, ids), None), name_key)
 
 
 def mentions(message: Message) -> list[Mention]:
-    found = []
-    if type(calls := message.get("tool_calls")) is list:
-        for call in calls:
-            holder = call.get("function") or call if isinstance(call, dict) else None
-            if isinstance(holder, dict) and isinstance(holder.get("name"), str):
-                key = next((key for key in ("args", "input") if key in holder), "arguments")
-                found.append(Mention(holder, key, call.get("id")))
-    for use in blocks(message, "tool_use"):
-        if isinstance(use.get("name"), str):
-            found.append(Mention(use, "input", use.get("id")))
-    return found
+    return [found for place in _call_entries(message) for entry in place if (found := _mention(entry))]
 
 
 def distinct_mentions(message: Message) -> list[Mention]:
-    """LangChain lists an Anthropic call twice: as a block and under `tool_calls`."""
-    found = mentions(message)
-    if len(found) > 1 and message.get("tool_calls"):
-        return [mention for mention in found if mention.holder.get("type") != "tool_use"] or found
-    return found
+    if not is_only_text(message):
+        for place in _call_entries(message):
+            if found := [mention for entry in place if (mention := _mention(entry))]:
+                return found
+    return []
+
+
+def hides_a_call(message: Message) -> bool:
+    """Whether it has something like a tool call, in a spelling that we cannot read."""
+    return not all(map(_mention, next(filter(None, _call_entries(message)), ())))
+
+
+def _result_text(value: Any) -> str:
+    if isinstance(value, dict) and value.keys() == {"type", "value"}:
+        value = value["value"]
+    if not (parts := _dicts(value)) or not all("text" in part or "json" in part for part in parts):
+        return "" if value is None else as_text(value)
+    return "".join(as_text(part.get("text", part.get("json"))) for part in parts)
+
+
+def _results(message: Message) -> Iterator[tuple[Any, str]]:
+    """The call's id and the text of each tool result within a message."""
+    if message.get("type") in _RESULT_ITEMS:
+        yield message.get("call_id"), _result_text(message.get("output"))
+    for part in _parts(message):
+        if part.get("type") == "tool_result":
+            yield part.get("tool_use_id"), text_of(part)
+        elif part.get("type") == "tool-result":
+            yield part.get("toolCallId"), _result_text(part.get("output", part.get("result")))
+        elif isinstance(result := part.get("toolResult"), dict):
+            yield result.get("toolUseId"), _result_text(result.get("content"))
+        elif isinstance(result := part.get("functionResponse") or part.get("function_response"), dict):
+            yield result.get("id"), _result_text(result.get("response"))
 
 
 def read_arguments(value: Any) -> dict[str, Any] | None:
@@ -150,18 +249,19 @@ def _python_literal(text: str) -> Any:
 
 
 def in_openai_form(message: Message) -> Iterator[Message]:
-    """One message, or several where Anthropic puts tool results inside a user's."""
+    """One message, or several where tool results are inside another."""
     role, text = role_of(message), text_of(message)
-    results = blocks(message, "tool_result")
-    for result in results:
-        yield {"role": "tool", "tool_call_id": result.get("tool_use_id"), "content": text_of(result)}
+    results = list(_results(message))
+    for call_id, content in results:
+        yield {"role": "tool", "tool_call_id": call_id, "content": content}
     if role == "tool":
-        content = text or as_text(message.get("content") or "")
-        yield {"role": "tool", "tool_call_id": message.get("tool_call_id"), "content": content}
+        if not results:
+            content = text or as_text(message.get("content") or "")
+            yield {"role": "tool", "tool_call_id": message.get("tool_call_id"), "content": content}
     elif calls := distinct_mentions(message):
-        written = [openai_call(call.id, call.holder["name"], call.holder.get(call.key)) for call in calls]
+        written = [openai_call(call.id, call.name, call.holder.get(call.key)) for call in calls]
         yield {"role": "assistant", "content": text or None, "tool_calls": written}
-    elif text or not results:
+    elif role != "reasoning" and (text or not results):
         yield {"role": role, "content": text}
 
 

@@ -40,11 +40,11 @@ def repaired_trace(original: dict[str, Any], transition: Transition) -> dict[str
             rewrite(record, "tool_name", "args", "record")
         reply = reply_in(llm_call.get("output"))
         counted = [mention.holder for mention in distinct_mentions(reply)]
-        for holder, key, _ in mentions(reply):
-            rewrite(holder, "name", key, "output" if any(holder is other for other in counted) else None)
+        for holder, key, _, name_key in mentions(reply):
+            rewrite(holder, name_key, key, "output" if any(holder is other for other in counted) else None)
         for message in messages_in(llm_call.get("rendered_input")):
-            for holder, key, _ in mentions(message):
-                rewrite(holder, "name", key, None)
+            for holder, key, _, name_key in mentions(message):
+                rewrite(holder, name_key, key, None)
             if role_of(message) == "tool" and (move := transition.tools.get(str(message.get("name")))):
                 message["name"] = move.new.name
     for span in document.get("spans") or ():

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from driftgate.agents.messages import Message, messages_in, openai_call, reply_in
+from driftgate.agents.messages import Message, mentions, messages_in, openai_call, reply_in
 from driftgate.files.json_text import BadJson, as_text, parse
 
 HIDDEN = "__REDACTED__"
@@ -121,8 +121,9 @@ def _from_flat(entry: dict[str, Any]) -> Message:
 
 
 def _from_parts(entry: dict[str, Any]) -> list[Message]:
-    if "parts" not in entry:
-        return [entry]
+    # Gemini's own parts have no type.
+    if not any("type" in part for part in _objects(entry.get("parts"))):
+        return [entry] if entry.get("parts") != [] else []
     results, calls, content = [], [], []
     for part in _objects(entry["parts"]):
         if part.get("type") == "tool_call_response":
@@ -159,7 +160,8 @@ def output_message(span: RawSpan) -> Message | None:
         return spoken | {"tool_calls": calls} if calls else spoken
     written = span.first("output.value", "gen_ai.completion")
     reply = reply_in(decoded(written))
-    is_message = isinstance(decoded(written), dict) and ("content" in reply or "tool_calls" in reply)
+    is_message = isinstance(decoded(written), dict) and bool(reply.keys() & {"content", "parts", "tool_calls"})
+    is_message = is_message or bool(mentions(reply))
     return reply if is_message else None if written is None else {"role": "assistant", "content": as_text(written)}
 
 
@@ -178,14 +180,23 @@ def tool_name(span: RawSpan) -> str:
     return span.text("gen_ai.tool.name", "tool.name") or span.name.removeprefix("execute_tool ") or "unknown"
 
 
+def _schema_of(tool: dict[str, Any]) -> Any:
+    schema = decoded(tool.get("parameters", tool.get("input_schema", tool.get("inputSchema"))))
+    return schema["json"] if isinstance(schema, dict) and schema.keys() == {"json"} else schema
+
+
 def described_tools(definitions: Any) -> list[dict[str, Any]]:
-    """As a plain manifest lists them, from OpenAI's, Anthropic's or GenAI's definitions."""
-    tools = [_inner(definition, "function") for definition in _objects(definitions)]
+    """As a plain manifest lists them, from the definitions of any provider, or GenAI's."""
+    tools = [
+        _inner(_inner(definition, "function"), "toolSpec")
+        for entry in _objects(definitions)
+        for definition in _objects(entry.get("functionDeclarations") or entry.get("function_declarations")) or [entry]
+    ]
     return [
         {
             "name": tool["name"],
             "description": tool.get("description"),
-            "schema": decoded(tool.get("parameters", tool.get("input_schema"))),
+            "schema": _schema_of(tool),
         }
         for tool in tools
         if isinstance(tool.get("name"), str) and tool["name"]

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
+
 from driftgate.agents import span_attributes as read
 from driftgate.agents.messages import last_user_text, mentions, messages_in, reply_in, text_of
 from driftgate.agents.span_attributes import RawSpan
@@ -11,6 +13,8 @@ from driftgate.files.json_text import as_text
 
 # On a span of our own, `driftgate.trace.X` sets the trace's field X.
 OWN = "driftgate.trace."
+# On a root that only holds the fields of a trace, with the run's own top spans beside it.
+STANDS_IN = f"{OWN}stands_in"
 _ROOT_FIELDS = ("turn_index", "parent_trace_id", "user_input", "final_output")
 
 
@@ -38,6 +42,8 @@ def trace_from(given: Iterable[RawSpan], default_agent: str | None = None) -> di
     tops = [span for span in spans if span.parent_id not in by_id] or spans
     ours = [span for span in spans if span.first(f"{OWN}root")]
     root = (ours or [span for span in tops if not span.parent_id] or tops)[0]
+    if root.first(STANDS_IN):
+        root = _standing_in(root, [span for span in tops if span is not root])
     outermost = [root, *spans]
     named = set[str]().union(*[span.attributes for span in spans])
     repeats = _repeats(spans, by_id)
@@ -72,6 +78,13 @@ def trace_from(given: Iterable[RawSpan], default_agent: str | None = None) -> di
         "llm_calls": calls,
         "spans": [_span(span, "other" if span.id in repeats else span.kind or "other") for span in spans],
     }
+
+
+def _standing_in(root: RawSpan, tops: list[RawSpan]) -> RawSpan:
+    error = next((span.error for span in tops if span.error is not None), None)
+    own = tops[0].attributes if len(tops) == 1 and tops[0].kind not in ("llm", "tool") else {}
+    known = {key: own[key] for key in ("input.value", "output.value") if key in own}
+    return msgspec.structs.replace(root, error=error, attributes=known | root.attributes)
 
 
 def _asked(root: RawSpan) -> str:
@@ -122,7 +135,7 @@ def _signature(span: RawSpan) -> Any:
     if span.kind == "tool":
         return read.tool_name(span)
     reply = read.output_message(span) or {}
-    return text_of(reply), tuple(mention.holder["name"] for mention in mentions(reply))
+    return text_of(reply), tuple(mention.name for mention in mentions(reply))
 
 
 def _llm_call(span: RawSpan) -> dict[str, Any]:

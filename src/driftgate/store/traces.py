@@ -9,12 +9,14 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from driftgate.agents.calls import Call, tool_calls
+from driftgate.agents.chat_logs import FROM_MESSAGES
 from driftgate.agents.messages import messages_in
 from driftgate.agents.observed import Seen, seen_in
 from driftgate.agents.scores import EVALUATOR, Score, roll_up
 from driftgate.agents.shapes import Shape, shape_of
 from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.traces import BadTrace, Trace, now, period, read_trace
+from driftgate.agents.turns import join_turns
 from driftgate.files.json_text import encode
 from driftgate.redaction import Redactor
 from driftgate.store.bodies import SHORTEST_SHARED, Packer, Unpacker, hashes_in
@@ -79,6 +81,7 @@ class Batch:
     def __init__(self, *, refuse_clashes: bool = False) -> None:
         self._refuses_clashes = refuse_clashes
         self._ready: dict[str, _Ready] = {}
+        self._turns: list[tuple[str, dict[str, Any]]] = []
         self._packer = Packer()
         self._redactor = Redactor()
         self._arrival = now()
@@ -98,15 +101,32 @@ class Batch:
             trace.id = str(uuid.UUID(bytes=hashlib.sha256(encode(document, sort_keys=True)).digest()[:16], version=4))
             data = encode(document | {"id": trace.id})
         trace_id = storable(str(trace.id))
-        if trace_id not in self._ready:
-            calls = [Call(call.name, call.args, call.wrapper) for call in tool_calls(trace)]
-            times = period(trace, self._arrival)
-            seen = seen_in(trace, calls, spans) if trace.made_from or trace.tools else None
-            body = self._packer.pack(data, shared_texts(trace))
-            self._ready[trace_id] = _Ready(trace_id, trace, calls, times, body, seen)
+        if trace.made_from == FROM_MESSAGES and not self._refuses_clashes:
+            period(trace, self._arrival)
+            self._turns.append((trace_id, document | {"id": trace.id}))
+        elif trace_id not in self._ready:
+            self._prepare(trace_id, trace, data, spans)
         elif self._refuses_clashes and self._unpacked(trace_id) != msgspec.json.decode(data):
             raise BadTrace(CLASH)
         return trace_id
+
+    def _prepare(self, trace_id: str, trace: Trace, data: bytes, spans: Sequence[RawSpan] = ()) -> None:
+        was_whole, times = not trace.incomplete, period(trace, self._arrival)
+        calls = [Call(call.name, call.args, call.wrapper) for call in tool_calls(trace)]
+        if was_whole and trace.incomplete:
+            data = encode(msgspec.json.decode(data) | {"incomplete": True})
+        seen = seen_in(trace, calls, spans) if trace.made_from or trace.tools else None
+        body = self._packer.pack(data, shared_texts(trace))
+        self._ready[trace_id] = _Ready(trace_id, trace, calls, times, body, seen)
+
+    def _join_turns(self, connection: Connection) -> set[str]:
+        """The ids of the stored turns that have grown."""
+        stored = documents_by_id(connection, {trace_id for trace_id, _ in self._turns})
+        changed = join_turns(stored, self._turns)
+        for trace_id, turn in changed.items():
+            turn = turn | link_of(stored.get(trace_id, {}))
+            self._prepare(trace_id, read_trace(turn), encode(turn))
+        return changed.keys() & stored.keys()
 
     def clashes(self, connection: Connection) -> set[str]:
         """The ids that are stored with other content. A trace that was since linked as a replay is still itself."""
@@ -119,10 +139,11 @@ class Batch:
 
     def store(self, connection: Connection, *, replace: bool = False) -> int:
         """How many were new. With `replace`, a stored trace of the same id is rewritten."""
+        grown = self._join_turns(connection) if self._turns else set()
         stored = present(connection, traces.c.id, self._ready)
         fresh = [ready for ready in self._ready.values() if ready.id not in stored]
         numbered = list(enumerate(fresh, take_seqs(connection, len(fresh))))
-        replaced = self._make_room(connection, stored) if replace else {}
+        replaced = self._make_room(connection, stored if replace else grown)
         numbered += [(seq, self._ready[trace_id]) for trace_id, seq in replaced.items()]
         sources: dict[str, Sources] = {}
         trace_rows, score_rows = [], []
@@ -145,6 +166,8 @@ class Batch:
         self._queue_for_scoring(connection, numbered, replaced)
         for seq in present(connection, scores.c.seq, replaced.values()):
             put_scores(connection, seq, [])
+        for trace_id in grown:
+            put_scores(connection, replaced[trace_id], _given_scores(self._ready[trace_id].trace))
         return len(fresh)
 
     def _queue_for_scoring(self, connection: Connection, stored: list[tuple[int, _Ready]], old: dict[str, int]) -> None:

@@ -127,7 +127,7 @@ class _Importer:
                 for span in otlp_spans(row):
                     self._add_item(place, span)
             elif is_chat_log(row):
-                self._traces += [(place, trace) for trace in chat_traces(row)]
+                self._traces += [(place, trace) for trace in chat_traces(row, self._agent_name)]
             elif not row.keys().isdisjoint(_TRACE_KEYS):
                 self._traces.append((place, row))
             else:
