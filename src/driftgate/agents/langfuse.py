@@ -52,6 +52,11 @@ def langfuse_items(row: Any, agent_name: str | None) -> Iterator[RawSpan | Trace
                 yield from langfuse_items({"trace_id": fields.get("id")} | inner, agent_name)
 
 
+def _unquoted(written: Any) -> Any:
+    """Some exports write every value as JSON, plain text too."""
+    return decoded(written) if isinstance(written, str) and written.startswith('"') else written
+
+
 def _unwrapped(args: list[Any], kwargs: dict[str, Any], kind: str) -> Any:
     """From `@observe`, which records a function's arguments as they were passed."""
     if kind == "TOOL":
@@ -89,7 +94,7 @@ def _input(written: Any, kind: str) -> dict[str, Any]:
             "input.value": [message for message in value if not _is_definition(message)],
             "gen_ai.tool.definitions": [decoded(message["content"]) for message in value if _is_definition(message)],
         }
-    return {"input.value": written}
+    return {"input.value": _unquoted(written)}
 
 
 def _attributes(fields: dict[str, Any], kind: str, agent_name: str | None) -> dict[str, Any]:
@@ -99,7 +104,7 @@ def _attributes(fields: dict[str, Any], kind: str, agent_name: str | None) -> di
         "session.id": fields.get("sessionid"),
         "user.id": fields.get("userid"),
         **_input(fields.get("input"), kind),
-        "output.value": fields.get("output"),
+        "output.value": _unquoted(fields.get("output")),
         "metadata": fields.get("metadata") or None,
         "tag.tags": fields.get("tags") or None,
     }
