@@ -15,6 +15,7 @@ from driftgate.errors import DriftgateError, InvalidInput, describe, suggest
 from driftgate.files.json_text import plain
 from driftgate.project.config import Project, project_around, root_for
 from driftgate.project.workspaces import workspace_of
+from driftgate.redaction import Redactor
 from driftgate.sdk.tracing.signatures import describe_tool
 from driftgate.store.database import StoreUnavailable
 from driftgate.workspace import manifests, scoring
@@ -100,7 +101,7 @@ def export_status() -> ExportStatus:
 def _manifest(agent_name: str, parts: dict[str, Any]) -> dict[str, Any]:
     tools = [describe_tool(each) if not isinstance(each, dict | str) else each for each in parts.get("tools") or ()]
     try:
-        return dict(plain(parts | {"agent_name": agent_name, "tools": tools}))
+        return dict(Redactor().value(plain(parts | {"agent_name": agent_name, "tools": tools})))
     except TypeError as error:
         raise DriftgateError(f"not a valid manifest: {error}") from error
 
