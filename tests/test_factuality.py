@@ -116,7 +116,7 @@ def test_a_judge_settles_only_what_is_open():
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(DriftgateError, match=r'pip install "\.\[nli\]"'):
+    with pytest.raises(DriftgateError, match=r'pip install "torch>=[\d.]+" "transformers'):
         NliModel("any")
 
 

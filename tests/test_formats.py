@@ -131,6 +131,13 @@ def test_hostile_text_stays_text(text):
     assert all(re.fullmatch(r"::error title=[^,:]*,file=[^,:]*::([^%\r\n\x1b]|%25|%0A)*", line) for line in commands)
 
 
+def test_the_verdict_comes_before_a_projects_notes_and_their_links_work():
+    link = "http://127.0.0.1:4318/runs/run_1"
+    text = markdown(Outline("pass", "", [Section("qa", "pass", "fine", notes=[f"a {link}"])], [f"qa is at {link}"]))
+    assert text.startswith("## ✅ PASS")
+    assert MarkdownIt().render(text).count(f'<a href="{link}">') == 1
+
+
 def test_junit_names_never_repeat():
     items = [Item("case", "a\n", "pass"), Item("case", "a\\n", "fail")]
     assert red_tests(junit(Outline("fail", "", [Section("qa", "fail", "", items)]))) == ["case[a\\n] (2)"]

@@ -514,7 +514,7 @@ def test_a_decisions_worst_cost_counts_both_calls():
 
 def test_llm_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "any_llm", None)
-    with pytest.raises(driftgate.DriftgateError, match=r'pip install "\.\[llm\]"'):
+    with pytest.raises(driftgate.DriftgateError, match=r'pip install "any-llm-sdk\['):
         driftgate.test(echo_contract({"provider": "llm", "model": "bedrock:m"}))
 
 

@@ -56,6 +56,8 @@ def test_it_gives_the_verdict_of_run_and_asks_once_under_xdist(project, monkeypa
     assert (code, failed) == (1, {"case[c1]", "gate[max_failing_cases]", "gate[max_broken_cases]", "verdict"})
     assert "actual: wrong" in out
     assert "\n::" not in out
+    code, again, _ = run_pytest("--driftgate", "--lf")
+    assert (code, set(again)) == (1, failed)
 
 
 def test_collecting_asks_nothing_and_a_test_can_be_named(project):

@@ -378,5 +378,5 @@ def test_what_cannot_work_is_refused(cli, write, serve, ray, monkeypatch):
         with pytest.raises(driftgate.DriftgateError, match=message):
             driftgate.test("c.json", **options)
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(driftgate.DriftgateError, match=re.escape('pip install ".[ray]"')):
+    with pytest.raises(driftgate.DriftgateError, match=r'pip install "ray>=[\d.]+"$'):
         driftgate.test("c.json", ray="local")

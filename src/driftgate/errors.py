@@ -94,6 +94,15 @@ class InvalidResponse(BackendError):
         super().__init__(message, kind="invalid_response")
 
 
+def missing_extra(what: str, extra: str) -> DriftgateError:
+    """It names the extra's own packages, so that its command works in any folder."""
+    from importlib.metadata import requires
+
+    declared = (each.replace('"', "'").partition(";") for each in requires("driftgate") or ())
+    packages = " ".join(f'"{package.strip()}"' for package, _, marker in declared if f"extra == '{extra}'" in marker)
+    return DriftgateError(f"{what} needs the {extra} extra: pip install {packages}")
+
+
 def describe(error: BaseException) -> str:
     """`Type: text`, for an exception that is not ours."""
     return f"{type(error).__name__}: {error}".removesuffix(": ")

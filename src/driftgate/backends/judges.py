@@ -12,7 +12,7 @@ from driftgate.backends.user_code import UserFunction
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.judges import NliSettings
 from driftgate.contracts.models import ModelSettings
-from driftgate.errors import BackendError, DriftgateError, RunStopped
+from driftgate.errors import BackendError, DriftgateError, RunStopped, missing_extra
 from driftgate.evaluators.rulings import FORMS, read_form
 from driftgate.files.json_text import preview
 from driftgate.providers.chat import UnusableAnswer, add_usage, open_chat
@@ -69,7 +69,7 @@ class NliJudge(Backend[NliSettings]):
 
     async def open(self) -> None:
         if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-            raise DriftgateError('the local judge needs the nli extra: pip install ".[nli]"')
+            raise missing_extra("the local judge", "nli")
         self._model: Callable[[Any], Any] | None = None
         self._loading = threading.Lock()
         self._call = UserFunction(self._infer)

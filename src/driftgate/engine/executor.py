@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from driftgate.contracts.contract import MAX_CONCURRENCY
 from driftgate.engine.watcher import Watcher
-from driftgate.errors import BackendError, DriftgateError
+from driftgate.errors import BackendError, DriftgateError, missing_extra
 
 
 class Placement(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -101,7 +101,7 @@ async def executor_for(
     from importlib.util import find_spec
 
     if not find_spec("ray"):
-        raise DriftgateError('--ray needs the ray extra: pip install ".[ray]"')
+        raise missing_extra("--ray", "ray")
     from driftgate.engine.cluster.executor import RayExecutor
 
     executor = RayExecutor(placement, root, concurrency, watcher, stack)

@@ -6,7 +6,7 @@ import logging
 from typing import Any
 
 from driftgate.contracts.models import ModelSettings
-from driftgate.errors import BackendError, DriftgateError, describe
+from driftgate.errors import BackendError, DriftgateError, describe, missing_extra
 from driftgate.files import json_text
 from driftgate.providers.base import BaseChat, Body, Draft
 from driftgate.providers.chat import Message, Schema
@@ -32,7 +32,7 @@ class AnyChat(BaseChat):
         try:
             library = importlib.import_module("any_llm").AnyLLM
         except ImportError as error:
-            raise DriftgateError('the `llm` provider needs an extra: pip install ".[llm]"') from error
+            raise missing_extra("the `llm` provider", "llm") from error
         logging.getLogger("any_llm").addFilter(_is_worth_showing)
         url = resolve_url(settings)
         url = url and url.rstrip("/").removesuffix("/chat/completions")

@@ -6,7 +6,7 @@ from importlib import import_module
 from threading import Lock
 from typing import Any, NamedTuple
 
-from driftgate.errors import DriftgateError, describe
+from driftgate.errors import DriftgateError, describe, missing_extra
 
 _BATCH = 8
 _LABELS = ("entail", "neutral", "contradict")
@@ -46,7 +46,7 @@ class NliModel:
         try:
             self._torch, transformers = import_module("torch"), import_module("transformers")
         except ImportError as error:
-            raise DriftgateError('the local judge needs the nli extra: pip install ".[nli]"') from error
+            raise missing_extra("the local judge", "nli") from error
         self.name = name
         self._lock = Lock()
         try:

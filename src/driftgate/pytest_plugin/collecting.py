@@ -58,11 +58,12 @@ class Plugin:
         return {self._absolute(argument.partition("::")[0]) for argument in self._config.args} & {*self._units.values()}
 
     def _collectors(self, parent: pytest.Collector, wanted: Path | None) -> list["Unit"]:
-        units = ((unit, path) for unit, path in self._units.items() if wanted in (None, path))
         root = self._config.rootpath
+        ids = {unit: os.path.relpath(path, root) for unit, path in self._units.items() if wanted in (None, path)}
+        # `--lf` looks for a file at the root joined with its id, also if that leads out of the root.
         return [
-            Unit.from_parent(parent, path=path, nodeid=os.path.relpath(path, root), plugin=self, key=unit)
-            for unit, path in units
+            Unit.from_parent(parent, path=wanted or root / name, nodeid=name, plugin=self, key=unit)
+            for unit, name in ids.items()
         ]
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> "Unit | None":
@@ -112,7 +113,9 @@ class Unit(pytest.File):
 
     def collect(self) -> Iterator["Test"]:
         for title in (*self._planned(), VERDICT):
-            yield Test.from_parent(self, name=literal(title), title=title, unit=self)
+            # `--lf` compares with ids that it parses from text, so these are given as text too.
+            name = literal(title)
+            yield Test.from_parent(self, name=name, nodeid=f"{self.nodeid}::{name}", title=title, unit=self)
 
     def _planned(self) -> list[str]:
         project, options = self.plugin.project, self.plugin.options

@@ -13,6 +13,7 @@ MAX_BYTES = 60_000
 _MARKS = {"pass": "✅ PASS", "warn": "⚠️ WARN", "fail": "❌ FAIL", "error": "⛔ ERROR", "skip": "➖ SKIP"}
 # All but words and the signs that mean nothing where they stand.
 _SPECIAL = re.compile(r"""[^\w \-.,;:?'"/=+%()] | (?<![^\W_])_ | _(?![^\W_]) | :(?!\ ) | (?<=www)\.""", re.X | re.I)
+_ENDS_IN_LINK = re.compile(r"(.*) (https?://[\w.:/~%\[\]-]+)", re.ASCII)
 _CUT = "\n\nThe rest is cut off; the JSON report has all of it.\n"
 
 
@@ -54,10 +55,13 @@ class _Writer:
         self._rows, self._width = extent
 
     def document(self, outline: Outline) -> Iterator[str]:
-        if len(outline.sections) != 1:
-            yield from (f"# {_MARKS[outline.status]}: {outline.summary}", "")
-        yield from self._notes(outline.notes)
-        for section in outline.sections:
+        # A verdict always comes first: that is what a reader sees, and how an earlier report is recognised.
+        is_lone = len(outline.sections) == 1
+        yield from (
+            self._section(outline.sections[0]) if is_lone else (f"# {_MARKS[outline.status]}: {outline.summary}", "")
+        )
+        yield from self._notes(outline.notes, links=True)
+        for section in () if is_lone else outline.sections:
             yield from self._section(section)
         # A blank line, for whatever is added after it.
         yield ""
@@ -104,9 +108,12 @@ class _Writer:
         kind = "gate" if shown[0].is_gate else shown[0].kind
         yield from _table(["", *map(str.capitalize, (kind, *titles)), "Why"], rows, len(items))
 
-    def _notes(self, notes: Sequence[str]) -> Iterator[str]:
+    def _notes(self, notes: Sequence[str], *, links: bool = False) -> Iterator[str]:
+        """`links` is for notes that quote no case or answer, such as where a run was uploaded."""
         shown = notes[: self._rows and 3 * self._rows]
-        yield from (f"- {_code(note, self._width and 4 * self._width)}" for note in shown)
+        for note in shown:
+            text, link = found.groups() if links and (found := _ENDS_IN_LINK.fullmatch(note)) else (note, None)
+            yield f"- {_code(text, self._width and 4 * self._width)}" + f" <{link}>" * bool(link)
         yield from [f"- And {len(notes) - len(shown):,} more."] * (len(shown) < len(notes))
         yield from [""] * bool(notes)
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy import Connection, Engine, Table
 
-from driftgate.errors import DriftgateError
+from driftgate.errors import DriftgateError, missing_extra
 from driftgate.redaction import remember_secret
 from driftgate.store import tables
 
@@ -136,7 +136,7 @@ class Database:
                 self._url, pool_pre_ping=True, pool_size=8, max_overflow=-1, connect_args={"connect_timeout": 10}
             )
         except ImportError as error:
-            raise DriftgateError('a PostgreSQL store needs its driver: pip install ".[postgres]"') from error
+            raise missing_extra("a PostgreSQL store", "postgres") from error
 
         @sa.event.listens_for(engine, "connect")
         def configure(driver: Any, record: Any) -> None:

@@ -8,12 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from driftgate.agents.rows import Row
-from driftgate.errors import DriftgateError
+from driftgate.errors import DriftgateError, missing_extra
 from driftgate.files.json_text import encode
 from driftgate.redaction import remember_secret
 from driftgate.store.database import in_batches
-
-_NEEDS_EXTRA = '{} needs the hub extra: pip install ".[hub]"'
 
 
 def jsonl_chunks(rows: Iterable[Any]) -> Iterator[bytes]:
@@ -32,7 +30,7 @@ def parquet_chunks(rows: Iterable[Row]) -> Iterator[bytes]:
         import pyarrow as pa
         import pyarrow.parquet as pq
     except ImportError as error:
-        raise DriftgateError(_NEEDS_EXTRA.format("Parquet")) from error
+        raise missing_extra("Parquet", "hub") from error
 
     def column(values: list[Any]) -> Any:
         if isinstance(values[0], list):
@@ -59,7 +57,7 @@ def push_to_hub(
     try:
         import huggingface_hub as hub
     except ImportError as error:
-        raise DriftgateError(_NEEDS_EXTRA.format("push-to-hub")) from error
+        raise missing_extra("push-to-hub", "hub") from error
     for split in splits:
         if not re.fullmatch(r"\w+(\.\w+)*", split):
             raise DriftgateError(f"'{split}' cannot name a split; use letters, digits, '_' and '.'")
