@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint bench
+.PHONY: demo docs test lint bench
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -12,6 +12,9 @@ $(READY): pyproject.toml constraints.txt
 
 demo: $(READY)
 	$(BIN)/driftgate demo
+
+docs: $(READY)
+	$(BIN)/python tests/test_cli_reference.py
 
 test: $(READY)
 	$(BIN)/python -m compileall -q src
