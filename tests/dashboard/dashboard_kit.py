@@ -10,7 +10,6 @@ import requests
 from shop import HOSTILE, Shop
 
 sys.path.append(str(Path(__file__).parent.parent / "server"))
-from server_kit import postgres_database as postgres_database
 from server_kit import serve_command as serve_command
 from server_kit import serving
 

@@ -6,8 +6,9 @@ import re
 import socket
 
 import pytest
-from dashboard_kit import Visitor, listed, postgres_database, serving, text_in
+from dashboard_kit import Visitor, listed, serving, text_in
 from regtrace import LYON, case, write_project
+from stores import postgres_database
 from test_history import legacy_run
 
 import driftgate
