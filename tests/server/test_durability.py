@@ -12,11 +12,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+import pytest
 import requests
 from server_kit import SUPPORT, run_server, serve_command, serving, workspace_in
 from stores import postgres_database
 
+from driftgate.errors import DriftgateError
 from driftgate.store import tables
+from driftgate.store.database import Database
 from driftgate.workspace.keys import first_key
 from driftgate.workspace.traces import ExportTraces, export_traces
 
@@ -127,6 +130,12 @@ def test_a_store_moves_to_postgresql_whole_and_two_servers_share_it(folder, cli,
             assert [len(second.api("GET", f"/traces/shared{n}")["spans"]) for n in range(5)] == [6] * 5
             wait_until(lambda: "for_scores 0.0" in second.http.get(f"{second.url}/metrics").text)
             assert all(first.api("GET", f"/traces/shared{n}")["eval_scores"] for n in range(5))
+
+
+@pytest.mark.parametrize("location", ["host=127.0.0.1 dbname=x", "postgresql:/db/x"])
+def test_what_was_meant_for_postgresql_never_names_a_file(location):
+    with pytest.raises(DriftgateError, match="by its URL"):
+        Database(location)
 
 
 def test_a_server_that_cannot_listen_says_why_and_makes_no_key(cli, serve):

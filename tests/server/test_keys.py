@@ -65,6 +65,21 @@ def test_an_ingest_key_reads_nothing_and_changes_no_baseline(served):
     assert (reply.status_code, served.api("GET", "/manifests")["total"]) == (403, 0)
 
 
+def test_a_sender_cannot_replace_the_score_of_an_evaluator_or_a_person(served):
+    served.api("POST", "/traces", {"id": "scored", "agent_name": "bot"})
+
+    def statuses(role, source):
+        score, headers = {"name": "n", "score": 1}, {"Authorization": f"Bearer {served.keys[role]}"}
+        pushes = [{"source": source, "scores": [score]}, {"scores": [score | {"source": source}]}]
+        sent = [("scored/eval-scores", push) for push in pushes]
+        sent += [("eval-scores", {"items": [push | {"trace_id": "scored"}]}) for push in pushes]
+        url = f"{served.url}/api/v1/traces/"
+        return {served.http.post(url + path, json=body, headers=headers).status_code for path, body in sent}
+
+    assert [statuses("admin", "evaluator"), statuses("ingest", "built_in")] == [{400}, {400}]
+    assert [statuses("ingest", "human"), statuses("member", "human"), statuses("ingest", "ci")] == [{403}, {200}, {200}]
+
+
 def test_a_key_cannot_make_the_server_run_code_read_a_file_or_call_an_address(served, serve, write):
     service, file = serve(lambda seen: {}), write("secret.json", {"const": "hidden"})
     served.api("POST", "/evaluators", {"template_id": "python", "config": {"function": "os:getcwd"}}, 404)

@@ -69,9 +69,11 @@ def test_a_score_whose_name_holds_nul_is_replaced_like_any_other(served):
     assert done["quality_avg"] == 0.8
 
 
-def test_a_misspelt_filter_deletes_nothing(served):
+def test_a_misspelt_or_empty_filter_deletes_nothing(served):
     refused = served.api("POST", "/traces/prune", {"older_than_days": 0, "agent": "nobody"}, 422)
     assert "agent_name" in refused["detail"]
+    for name in ("agent_name", "status", "source_type", "session_id"):
+        assert "is empty" in served.api("POST", "/traces/prune", {"older_than_days": 0, name: ""}, 422)["detail"]
     assert "detail" in served.api("GET", "/skills", status=404)
 
 

@@ -86,6 +86,8 @@ def test_the_sdk_exports_to_a_server_and_replays_run_against_it(served, cli, wri
     write(
         "app.py",
         """
+        import os
+
         import driftgate
 
         driftgate.init(agent_name="support-agent")
@@ -96,12 +98,17 @@ def test_the_sdk_exports_to_a_server_and_replays_run_against_it(served, cli, wri
 
         if __name__ == "__main__":
             driftgate.register_manifest("other", tools=["a"])
-            run("From afar")
+            run(f"From afar {os.environ['SHOP_API_KEY']}")
         """,
     )
     env = served.env | {"DRIFTGATE_API_KEY": served.keys["ingest"]}
+    # The server's process does not know this secret.
+    env["SHOP_API_KEY"] = "sk-live-0123456789abcdef"
     subprocess.run([sys.executable, "app.py"], env=os.environ | env, check=True)
-    assert served.api("GET", "/traces")["traces"][0]["user_input_preview"] == "From afar"
+    assert served.api("GET", "/traces")["traces"][0]["user_input_preview"] == "From afar [REDACTED]"
+    write("leaky.jsonl", [{"agent_name": "other", "llm_calls": [], "final_output": env["SHOP_API_KEY"]}])
+    assert cli("traces", "import", "leaky.jsonl", env=env).code == 0
+    assert "sk-live" not in served.http.get(f"{served.url}/api/v1/traces/export").text
     batch = served.api("POST", "/replay/batches", {"agent_name": "support-agent", "limit": 2})["id"]
     assert cli("replay", "run", batch, "--agent-fn", "app:run", env=served.env).code == 0
     assert (served.api("GET", f"/replay/batches/{batch}")["passed"], (folder / ".driftgate").exists()) == (2, False)

@@ -10,6 +10,7 @@ Unit = Annotated[float, msgspec.Meta(ge=0, le=1)]
 BUILT_IN = "built_in"
 # The source of the scores that stored evaluators give.
 EVALUATOR = "evaluator"
+HUMAN = "human"
 DROP_BELOW = 0.4
 
 

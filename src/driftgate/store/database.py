@@ -1,6 +1,7 @@
 """Opening the database, and its transactions. All that differs between SQLite and PostgreSQL is in this file."""
 
 import itertools
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ BUSY_TIMEOUT_S = 60
 _IN_LIST = 5000
 _ROWS_A_STATEMENT = 1000
 _MIGRATION_LOCK = 0x64726966
+# Settings such as `host=db dbname=x`, or a mistyped URL.
+_MEANT_FOR_POSTGRESQL = re.compile(r"\s*(?:\w+\s*=|postgres(?:ql)?:)")
 _SQLITE_SETTINGS = (
     # A trace takes a kilobyte or more, and large pages halve the time spent writing them.
     "page_size = 16384",
@@ -188,6 +191,8 @@ def _version(connection: Connection) -> str | None:
 
 
 def _url_of(location: str | Path) -> sa.URL:
+    if isinstance(location, str) and "://" not in location and _MEANT_FOR_POSTGRESQL.match(location):
+        raise DriftgateError("name a PostgreSQL store by its URL: postgresql://USER:PASSWORD@HOST/DATABASE")
     if isinstance(location, Path) or "://" not in location:
         return sa.URL.create("sqlite", database=str(Path(location).absolute()))
     try:

@@ -12,7 +12,7 @@ from driftgate.agents.calls import Call, tool_calls
 from driftgate.agents.chat_logs import FROM_MESSAGES
 from driftgate.agents.messages import messages_in
 from driftgate.agents.observed import Seen, seen_in
-from driftgate.agents.scores import EVALUATOR, Score, roll_up
+from driftgate.agents.scores import EVALUATOR, HUMAN, Score, roll_up
 from driftgate.agents.shapes import Shape, shape_of
 from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.traces import BadTrace, Trace, now, period, read_trace
@@ -167,7 +167,8 @@ class Batch:
         for seq in present(connection, scores.c.seq, replaced.values()):
             put_scores(connection, seq, [])
         for trace_id in grown:
-            put_scores(connection, replaced[trace_id], _given_scores(self._ready[trace_id].trace))
+            sent = _given_scores(self._ready[trace_id].trace)
+            put_scores(connection, replaced[trace_id], [each for each in sent if each.source not in (EVALUATOR, HUMAN)])
         return len(fresh)
 
     def _queue_for_scoring(self, connection: Connection, stored: list[tuple[int, _Ready]], old: dict[str, int]) -> None:

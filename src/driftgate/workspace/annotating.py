@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from driftgate.agents.scores import GivenScore, Unit
+from driftgate.agents.scores import HUMAN, GivenScore, Unit
 from driftgate.agents.traces import now, timestamp
 from driftgate.files.json_text import encode
 from driftgate.store.database import find_row, take_seqs
@@ -46,5 +46,5 @@ def annotate_trace(workspace: Workspace, request: Annotate) -> Annotation:
         annotation.trace_id, position = row.id, take_seqs(connection, 1)
         connection.execute(annotations.insert().values(seq=row.seq, position=position, document=encode(annotation)))
         if score is not None:
-            put_scores(connection, row.seq, [GivenScore("annotation", score, reason=request.notes).settled("human")])
+            put_scores(connection, row.seq, [GivenScore("annotation", score, reason=request.notes).settled(HUMAN)])
     return annotation

@@ -16,7 +16,7 @@ from driftgate.agents.traces import BadTrace
 from driftgate.contracts.endpoints import url_fault
 from driftgate.errors import DriftgateError
 from driftgate.files.json_text import as_text, encode
-from driftgate.redaction import remember_secret
+from driftgate.redaction import Redactor, remember_secret
 from driftgate.store.database import Conflict, NotFound
 from driftgate.store.traces import refuse_large
 from driftgate.version import __version__
@@ -115,6 +115,9 @@ class Remote:
             body = encode(fields.pop(operation.body))
         elif operation.has_body:
             body, fields = encode(request), {name: fields[name] for name in operation.path_fields}
+        # Only this process knows its own secrets.
+        if body and (redactor := Redactor()).suspects(msgspec.Raw(body)):
+            body = encode(redactor.value(msgspec.json.decode(body)))
         if len(body or b"") > MAX_BODY_BYTES:
             raise TooLarge(f"the request is larger than a server's limit of {MAX_BODY_BYTES:,} bytes")
         given = {name: as_text(value) for name, value in fields.items() if value is not None}

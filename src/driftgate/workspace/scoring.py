@@ -5,12 +5,12 @@ from typing import Annotated
 import msgspec
 from sqlalchemy import select
 
-from driftgate.agents.scores import GivenScore
+from driftgate.agents.scores import BUILT_IN, EVALUATOR, HUMAN, GivenScore, Score
 from driftgate.errors import DriftgateError
 from driftgate.store.database import find_row
 from driftgate.store.tables import traces
 from driftgate.store.traces import put_scores
-from driftgate.workspace.base import Workspace, operation
+from driftgate.workspace.base import Role, Workspace, operation
 from driftgate.workspace.traces import decisions
 
 
@@ -18,6 +18,16 @@ class PushScores(msgspec.Struct):
     trace_id: str
     scores: Annotated[list[GivenScore], msgspec.Meta(min_length=1)]
     source: Annotated[str, msgspec.Meta(min_length=1, max_length=255)] = "custom"
+
+    @property
+    def least_role(self) -> Role:
+        return "member" if any((score.source or self.source) == HUMAN for score in self.scores) else "ingest"
+
+    def settled(self) -> list[Score]:
+        scores = [score.settled(self.source) for score in self.scores]
+        if own := next((score.source for score in scores if score.source in (EVALUATOR, BUILT_IN)), None):
+            raise DriftgateError(f"the source '{own}' is for Driftgate's own scores; name another")
+        return scores
 
 
 class Scored(msgspec.Struct):
@@ -35,7 +45,7 @@ def push_scores(workspace: Workspace, request: PushScores) -> Scored:
             raise DriftgateError(f"the score '{score.name}' is {score.score:g}; scores run from 0 to 1")
     with workspace.database.write() as connection:
         row = find_row(connection, traces, request.trace_id, "trace")
-        put_scores(connection, row.seq, [score.settled(request.source) for score in request.scores])
+        put_scores(connection, row.seq, request.settled())
         row = find_row(connection, traces, row.id, "trace")
         return Scored(row.id, len(request.scores), row.quality, row.quality_avg, decisions(connection, [row])[row.seq])
 
@@ -44,6 +54,10 @@ class ScoreBatch(msgspec.Struct):
     """Each trace is named by its whole id."""
 
     items: Annotated[list[PushScores], msgspec.Meta(max_length=5000)]
+
+    @property
+    def least_role(self) -> Role:
+        return "member" if any(item.least_role == "member" for item in self.items) else "ingest"
 
 
 class BatchScored(msgspec.Struct):
@@ -59,5 +73,5 @@ def push_score_batch(workspace: Workspace, request: ScoreBatch) -> BatchScored:
         }
         for item in request.items:
             if item.trace_id in seqs:
-                put_scores(connection, seqs[item.trace_id], [score.settled(item.source) for score in item.scores])
+                put_scores(connection, seqs[item.trace_id], item.settled())
     return BatchScored([trace_id for trace_id in ids if trace_id not in seqs])

@@ -260,6 +260,12 @@ class PruneTraces(TraceFilter, kw_only=True):
     older_than_days: Days
     dry_run: bool = False
 
+    def __post_init__(self) -> None:
+        # An unset shell variable must not widen the choice to everything.
+        for name in TraceFilter.__struct_fields__:
+            if getattr(self, name) == "":
+                raise ValueError(f"`{name}` is empty; give it a value, or leave it out to prune regardless of it")
+
 
 class Pruned(msgspec.Struct):
     deleted_count: int
