@@ -280,3 +280,11 @@ def test_a_line_or_a_contract_taken_out_of_the_baseline_is_shown(app, cli, folde
     pinned.unlink()
     app.define(name="renamed")
     assert "echo.baseline.json" in driftgate.run(baseline_ref="main").notices[0]
+
+
+def test_an_outage_shows_in_the_history_and_is_never_pinned(app, cli):
+    assert app.run().passed
+    app.service.respond = lambda seen: (400, {})
+    assert "every case errored" in app.run()
+    assert cli("list").out.count("FAIL") == 1
+    assert "10 cases" in cli("baseline", "pin").out

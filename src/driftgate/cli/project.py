@@ -100,13 +100,14 @@ def run_selected(
     chosen = Options(
         trigger=trigger or ("ci" if ci else "cli"), ci=ci, mode="all" if with_properties else "test", **arguments
     )
+    server = None
     if upload:
         from driftgate.project import uploading
 
         server = uploading.upload_target(project, base_url, api_key)
-    outcome = asyncio.run(run_project(project, chosen, watcher(), reporting.output))
-    if upload:
-        uploading.upload(outcome, server)
+    outcome = asyncio.run(run_project(project, chosen, watcher(), reporting.output, server))
+    if server:
+        uploading.upload(outcome, server, project)
     for error in outcome.errors:
         named = error.contract in error.error or len(project.contracts) == 1
         console.say(f"error: {error.error}" if named else f"error: {error.contract}: {error.error}")

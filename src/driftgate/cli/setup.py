@@ -31,6 +31,7 @@ def init(folder: Path, python: str | None, url: str | None, model: str | None, f
     if python or url or model:
         lines.append("At first that only checks that your app answers.")
         lines.append(f"Then write your own cases in {CASES}, and switch on `contains` in {CONTRACT}.")
+        lines.append("With all cases new there is nothing to compare with, so give that one run --no-baseline.")
     console.show_lines(lines)
 
 

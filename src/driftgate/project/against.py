@@ -74,8 +74,9 @@ class Against:
         # Away from CI, a tag may well pick out cases that are just being written.
         selected = self._job.cases_tagged(self._options.tags if self._options.ci else ())
         if not any(case.id in self._earlier for case in selected):
+            way_out = _WAY_OUT if found.source == "pinned" else "`driftgate run --no-baseline` starts afresh"
             raise DriftgateError(
-                f"no case is the same as in the baseline {found.path}, so nothing could be compared; {_WAY_OUT}"
+                f"no case is the same as in the baseline {found.path}, so nothing could be compared; {way_out}"
             )
         needs_answers = self._job.contract.terms.decision and diff_gates(self._settings)
         if needs_answers and all(case.answer is None for case in self._earlier.values()):
@@ -154,7 +155,8 @@ class Against:
     def next_baseline(self, record: RunRecord) -> Baseline | None:
         if not record.passed or record.provenance.partial:
             return None
-        # A run that was compared with nothing may start a history, and may not replace one.
-        if not self._options.baseline and last_passing(self._job.contract, self._job.project):
+        # A run that was compared with nothing may start a history, and may not replace one that still applies.
+        last = None if self._options.baseline else last_passing(self._job.contract, self._job.project)
+        if last and last.baseline.pair(self._identified()).earlier:
             return None
         return handed_on(record, self._settings)

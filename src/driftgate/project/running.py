@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -21,6 +22,9 @@ from driftgate.project.testing import require_tags, run_test
 from driftgate.redaction import Redactor
 from driftgate.runs.project_record import ContractError, ProjectRun
 from driftgate.runs.record import RunRecord, stamp
+
+if TYPE_CHECKING:
+    from driftgate.workspace.base import Client
 
 
 def select_contracts(reference: str | None, start: Path = Path()) -> Project:
@@ -43,7 +47,10 @@ def select_contracts(reference: str | None, start: Path = Path()) -> Project:
     return msgspec.structs.replace(project, contracts=[known[reference]], agents={}, is_whole=False)
 
 
-async def run_project(project: Project, options: Options, watcher: Watcher, output: Path | None = None) -> ProjectRun:
+async def run_project(
+    project: Project, options: Options, watcher: Watcher, output: Path | None = None, server: "Client | None" = None
+) -> ProjectRun:
+    """Agents are checked against `server`, if there is one."""
     jobs, errors = load_jobs(project, generate=options.generate)
     if output:
         check_output(
@@ -61,7 +68,7 @@ async def run_project(project: Project, options: Options, watcher: Watcher, outp
     if project.agents:
         from driftgate.project.workspaces import check_agents
 
-        outcome.agents, unchecked = check_agents(project)
+        outcome.agents, unchecked = check_agents(project, server)
         outcome.errors += unchecked
     outcome.conclude(outcome.verdict())
     return stamp(outcome)
@@ -81,7 +88,7 @@ async def run_each(
             try:
                 runs.append(await run_test(session, against=Against(job, own) if with_baselines else None))
             except DriftgateError as error:
-                errors.append(ContractError(key, Redactor().text(str(error))))
+                errors.append(ContractError(key, Redactor().text(str(error)), run_id=session.stored_as))
             if options.bail and (errors or not runs[-1].passed):
                 break
     # Only now: resuming after a stop in a later job must not pay for the earlier ones again.

@@ -3,13 +3,14 @@
 import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
 from driftgate.backends.base import Backend
+from driftgate.backends.fingerprint import TooManyFiles, fingerprint
 from driftgate.contracts.answers import AnswerCheck, Request
 from driftgate.contracts.contract import MAX_CONCURRENCY, MAX_REPEATS, EvaluationSettings
 from driftgate.engine.asking import Asker, Facts
@@ -85,6 +86,7 @@ class Session:
         self.run_id = new_run_id()
         self.state = State(job.root)
         self.can_store = False
+        self.stored_as: str | None = None
         self.health: Health | None = None
         self.notices = list(job.notices)
         self._askers: list[Asker] = []
@@ -145,8 +147,12 @@ class Session:
         return engine
 
     async def backends_hash(self) -> str:
-        """Of all that the answers of the open backends depend on."""
-        return digest_of(encode([(await asker.identity())[0] for asker in self._askers]))
+        """Of all that the answers of the open backends depend on, and of the user's own checks."""
+        parts: list[Any] = [(await asker.identity())[0] for asker in self._askers]
+        if self.job.checklist.runs_code:
+            with suppress(TooManyFiles):
+                parts.append(fingerprint(self.job.backend.folders, []))
+        return digest_of(encode(parts))
 
     async def _open_scorer(self) -> None:
         job, limit = self.job, self.evaluation.max_concurrency

@@ -29,6 +29,10 @@ if TYPE_CHECKING:
     from driftgate.project.against import Against
 
 
+class _NoAnswer(DriftgateError):
+    """Every case errored."""
+
+
 async def run_test(session: Session, *, keep: bool = True, against: "Against | None" = None) -> RunRecord:
     """The stored record. The session's journal is left for the caller to discard."""
     job, evaluation, started = session.job, session.evaluation, time.perf_counter()
@@ -44,25 +48,31 @@ async def run_test(session: Session, *, keep: bool = True, against: "Against | N
         from driftgate.project.fuzzing import Fuzzer
 
         fuzzer = Fuzzer(job, options)
-    async with session.engine() as engine:
-        examiner = Examiner(session, engine)
-        if fuzzer:
-            await fuzzer.prepare(examiner)
-        labels, repeats = examiner.contract.labels, range(evaluation.repeats)
-        results = await examiner.examine_all(
-            [Request(case, labels, n) for case in cases for n in repeats], job.contract.name
-        )
-        results = scoring.merge_repeats(results, evaluation.repeats)
-        # For a shard, `merge` asks this of all cases.
-        if not options.part:
-            require_an_answer(results)
-        if against:
-            await against.retest(examiner, cases, results)
-        properties = await fuzzer.run(cases, results) if fuzzer else None
-        shard = None
-        if options.part:
-            ids, backends = ids_hash(case.id for case in all_cases), await session.backends_hash()
-            shard = Shard(*options.part, len(all_cases), ids, backends, is_partial, session.notices)
+    properties = shard = outage = None
+    try:
+        async with session.engine() as engine:
+            examiner = Examiner(session, engine)
+            if fuzzer:
+                await fuzzer.prepare(examiner)
+            labels, repeats = examiner.contract.labels, range(evaluation.repeats)
+            results = await examiner.examine_all(
+                [Request(case, labels, n) for case in cases for n in repeats], job.contract.name
+            )
+            results = scoring.merge_repeats(results, evaluation.repeats)
+            # For a shard, `merge` asks this of all cases.
+            if not options.part:
+                require_an_answer(results)
+            if against:
+                await against.retest(examiner, cases, results)
+            properties = await fuzzer.run(cases, results) if fuzzer else None
+            if options.part:
+                ids, backends = ids_hash(case.id for case in all_cases), await session.backends_hash()
+                shard = Shard(*options.part, len(all_cases), ids, backends, is_partial, session.notices)
+    except _NoAnswer as error:
+        # `run` stores it all the same, or history would show the last pass through an outage.
+        if not against:
+            raise
+        outage = error
     scoring.redact(results, redactor := Redactor())
     scoring.redact_examples(properties.pairs if properties else [], redactor)
     commit, branch = git_position(job.contract.folder)
@@ -71,7 +81,7 @@ async def run_test(session: Session, *, keep: bool = True, against: "Against | N
     record = gate(
         RunRecord(
             run_id=session.run_id,
-            mode=options.mode,
+            mode="test" if outage else options.mode,
             contract=examiner.contract,
             dataset=DatasetInfo(str(job.dataset.path) if job.dataset.path else None, job.dataset.digest),
             backend=examiner.backend,
@@ -80,7 +90,7 @@ async def run_test(session: Session, *, keep: bool = True, against: "Against | N
                 started_at,
                 duration_ms,
                 engine.calls,
-                is_partial or shard is not None,
+                is_partial or bool(shard or outage),
                 list(options.tags),
                 commit,
                 branch,
@@ -101,9 +111,12 @@ async def run_test(session: Session, *, keep: bool = True, against: "Against | N
     record.notices[:0] = session.notices + (against.notices if against else [])
     if options.max_cost is not None and record.metrics.cost_usd is None:
         record.notices.append("Some calls did not report a `cost_usd`, so --max-cost could not count them exactly.")
-    if keep and session.can_store:
+    if keep and session.can_store and not (outage and record.passed):
         session.state.save(record, against.next_baseline(record) if against else None)
+        session.stored_as = record.run_id
         prune(job.project, job.contract)
+    if outage:
+        raise outage
     return record
 
 
@@ -120,4 +133,4 @@ def require_an_answer(results: list[CaseResult]) -> None:
     if all(trial.error for case in results for trial in case.trials):
         ((commonest, count),) = Counter(str(case.error) for case in results).most_common(1)
         share = "" if count == len(results) else f" ({count} of {len(results)})"
-        raise DriftgateError(f"nothing was measured: every case errored. {Redactor().text(commonest)}{share}")
+        raise _NoAnswer(f"nothing was measured: every case errored. {Redactor().text(commonest)}{share}")

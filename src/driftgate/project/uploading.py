@@ -4,7 +4,9 @@ import msgspec
 
 from driftgate.errors import DriftgateError
 from driftgate.files.json_stream import json_chunks
+from driftgate.project.baselines import load_record
 from driftgate.project.config import Project
+from driftgate.project.state import State
 from driftgate.project.workspaces import client_of
 from driftgate.redaction import Redactor
 from driftgate.runs.project_record import ContractError, ProjectRun
@@ -20,10 +22,11 @@ def upload_target(project: Project, base_url: str | None, api_key: str | None) -
     return client
 
 
-def upload(outcome: ProjectRun, server: Remote) -> None:
+def upload(outcome: ProjectRun, server: Remote, project: Project) -> None:
     """The outcome gains a link to each run that arrived, and an error, so exit 2, if one did not."""
     failures: dict[str, list[str]] = {}
-    for record in outcome.runs:
+    unanswered = [load_record(State(project.root).find(error.run_id)) for error in outcome.errors if error.run_id]
+    for record in (*outcome.runs, *unanswered):
         document = msgspec.json.decode(b"".join(json_chunks(record, pretty=False)))
         try:
             done = server.call(upload_run, UploadRun(document))

@@ -29,11 +29,11 @@ def client_of(project: Project, base_url: str | None = None, api_key: str | None
     return connect(lambda: workspace_of(project), base_url, api_key)
 
 
-def check_agents(project: Project) -> tuple[list[RegressionReport], list[ContractError]]:
+def check_agents(project: Project, server: Client | None) -> tuple[list[RegressionReport], list[ContractError]]:
     reports, errors = [], []
     for name, path in project.agents.items():
         try:
-            reports.append(check_agent(client_of(project), name, path))
+            reports.append(check_agent(server or client_of(project), name, path))
         except DriftgateError as error:
             errors.append(ContractError(name, Redactor().text(str(error)), is_agent=True))
     return reports, errors

@@ -15,6 +15,8 @@ class ContractError(msgspec.Struct, omit_defaults=True):
     contract: str
     error: str
     is_agent: bool = False
+    # The stored run, if every case was asked and errored.
+    run_id: str | None = None
     is_upload: bool = False
 
 
