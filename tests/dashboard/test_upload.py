@@ -78,3 +78,17 @@ def test_an_upload_that_cannot_work_is_refused_before_the_run(cli, project):
         done = cli("run", *arguments, cwd=project)
         assert (done.code, said in done.err) == (2, True)
     assert not list(project.glob(".driftgate/runs/*"))
+
+
+def test_agents_are_checked_on_the_server_that_is_uploaded_to_and_an_outage_arrives(cli, write, folder, project):
+    write("ci/driftgate.yaml", {"contracts": ["c.json"], "agents": {"support-agent": "agent.json"}})
+    write("ci/agent.json", {"agent_name": "support-agent", "tools": [{"name": "other"}]})
+    write("ci/down.py", "def answer(text): raise OSError")
+    write("ci/c.json", CONTRACT | {"backend": {"provider": "python", "function": "down:answer"}})
+    (folder / "team").mkdir()
+    with serving(folder / "team") as server:
+        server.load_support()
+        flags = ("--upload", "--base-url", server.url, "--api-key", server.keys["member"])
+        done = cli("run", *flags, "-f", "json", cwd=project)
+        assert (done.code, done.json["agents"][0]["verdict"]) == (2, "high_risk")
+        assert [run["status"] for run in server.api("GET", "/runs")["runs"]] == ["fail"]
