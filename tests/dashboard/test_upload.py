@@ -90,5 +90,5 @@ def test_agents_are_checked_on_the_server_that_is_uploaded_to_and_an_outage_arri
         server.load_support()
         flags = ("--upload", "--base-url", server.url, "--api-key", server.keys["member"])
         done = cli("run", *flags, "-f", "json", cwd=project)
-        assert (done.code, done.json["agents"][0]["verdict"]) == (2, "high_risk")
+        assert (done.code, done.json["agents"][0]["structural_severity"]) == (2, "high")
         assert [run["status"] for run in server.api("GET", "/runs")["runs"]] == ["fail"]
