@@ -146,7 +146,7 @@ def _observation(fields: dict[str, Any], agent_name: str | None) -> RawSpan:
     return RawSpan(
         trace_id=str(fields["traceid"]),
         id=str(fields["id"]),
-        parent_id=parent and str(parent),
+        parent_id=str(parent) if parent else None,
         name=str(fields.get("name", kind.lower())),
         started_at=_time(fields, "starttime"),
         ended_at=_time(fields, "endtime", "starttime"),
@@ -157,7 +157,9 @@ def _observation(fields: dict[str, Any], agent_name: str | None) -> RawSpan:
 
 def _score(fields: dict[str, Any]) -> TraceScore:
     value, comment = decoded(fields.get("value")), fields.get("comment")
-    score = GivenScore(str(fields.get("name", "score"))[:255], reason=comment and str(comment), source="langfuse")
+    score = GivenScore(
+        str(fields.get("name", "score"))[:255], reason=str(comment) if comment else None, source="langfuse"
+    )
     if (
         fields.get("datatype", "NUMERIC") in ("NUMERIC", "BOOLEAN")
         and isinstance(value, int | float)

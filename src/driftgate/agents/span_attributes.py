@@ -195,7 +195,7 @@ def described_tools(definitions: Any) -> list[dict[str, Any]]:
     return [
         {
             "name": tool["name"],
-            "description": tool.get("description"),
+            "description": text if isinstance(text := tool.get("description"), str) else None,
             "schema": _schema_of(tool),
         }
         for tool in tools

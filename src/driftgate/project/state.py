@@ -3,12 +3,15 @@
 import os
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from driftgate.errors import DriftgateError
 from driftgate.files.atomic import write_atomically
 from driftgate.files.json_stream import json_chunks
-from driftgate.runs.baseline import Baseline
-from driftgate.runs.record import RunRecord
+
+if TYPE_CHECKING:
+    from driftgate.runs.baseline import Baseline
+    from driftgate.runs.record import RunRecord
 
 
 def new_run_id() -> str:
@@ -38,7 +41,7 @@ class State:
         """Where a passing run leaves the baseline for the next."""
         return self.runs / f"{run_id}.baseline"
 
-    def save(self, record: RunRecord, baseline: Baseline | None) -> None:
+    def save(self, record: "RunRecord", baseline: "Baseline | None") -> None:
         if baseline:
             write_atomically(self.handed_on(record.run_id or ""), baseline.chunks())
         write_atomically(self.runs / f"{record.run_id}.json", json_chunks(record, pretty=False))

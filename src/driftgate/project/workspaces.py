@@ -1,6 +1,7 @@
 """A project's workspace, and the check of its agents against it."""
 
 import os
+from typing import TYPE_CHECKING
 
 from driftgate.agents.reports import RegressionReport
 from driftgate.contracts.judges import read_judge
@@ -9,9 +10,11 @@ from driftgate.errors import DriftgateError
 from driftgate.project.config import Project, load_dotenv
 from driftgate.project.state import State
 from driftgate.redaction import Redactor
-from driftgate.runs.project_record import ContractError
 from driftgate.workspace.base import Client, Workspace, connect, open_workspace
 from driftgate.workspace.manifest_files import check_agent
+
+if TYPE_CHECKING:
+    from driftgate.runs.project_record import ContractError
 
 
 def workspace_of(project: Project, store: str | os.PathLike[str] | None = None) -> Workspace:
@@ -29,7 +32,9 @@ def client_of(project: Project, base_url: str | None = None, api_key: str | None
     return connect(lambda: workspace_of(project), base_url, api_key)
 
 
-def check_agents(project: Project, server: Client | None) -> tuple[list[RegressionReport], list[ContractError]]:
+def check_agents(project: Project, server: Client | None) -> tuple[list[RegressionReport], list["ContractError"]]:
+    from driftgate.runs.project_record import ContractError
+
     reports, errors = [], []
     for name, path in project.agents.items():
         try:

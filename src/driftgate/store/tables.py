@@ -83,8 +83,8 @@ traces = Table(
     Index(
         "traces_by_session",
         "session_id",
+        # Saying the same for PostgreSQL would load its whole dialect in every command.
         sqlite_where=text("session_id IS NOT NULL"),
-        postgresql_where=text("session_id IS NOT NULL"),
     ),
 )
 bodies = Table("bodies", metadata, _key("seq", _Seq), _needed("body", LargeBinary))

@@ -5,13 +5,15 @@ import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from driftgate.agents.rows import Row
 from driftgate.errors import DriftgateError, missing_extra
 from driftgate.files.json_text import encode
 from driftgate.redaction import remember_secret
 from driftgate.store.database import in_batches
+
+if TYPE_CHECKING:
+    from driftgate.agents.rows import Row
 
 
 def jsonl_chunks(rows: Iterable[Any]) -> Iterator[bytes]:
@@ -24,7 +26,7 @@ def gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
     yield compressor.flush()
 
 
-def parquet_chunks(rows: Iterable[Row]) -> Iterator[bytes]:
+def parquet_chunks(rows: Iterable["Row"]) -> Iterator[bytes]:
     """Each message and tool is a JSON value, since Arrow's structs would add null keys and force one type on a key."""
     try:
         import pyarrow as pa
@@ -51,7 +53,7 @@ def parquet_chunks(rows: Iterable[Row]) -> Iterator[bytes]:
 
 
 def push_to_hub(
-    splits: Mapping[str, Iterable[Row]], repo_id: str, token: str | None, *, public: bool, note: str
+    splits: Mapping[str, Iterable["Row"]], repo_id: str, token: str | None, *, public: bool, note: str
 ) -> str:
     """One commit that replaces these splits and keeps the repository's others. Returns the repository's URL."""
     try:

@@ -181,7 +181,6 @@ def upgrade() -> None:
         "traces",
         ["session_id"],
         sqlite_where=sa.text("session_id IS NOT NULL"),
-        postgresql_where=sa.text("session_id IS NOT NULL"),
     )
     op.create_index("traces_by_shape", "traces", ["shape_id", "quality", "started_at"])
     op.create_table(
