@@ -126,7 +126,7 @@ def test_what_is_missing_or_malformed_is_said(site, member):
 def test_a_run_with_an_impossible_figure_is_refused(site, member):
     record = member.get(href("runs", site.shop.runs[-1].run_id, download="json")).json()
     record["results"][0]["before"]["first"] = 1e308
-    assert "was changed" in site.api("POST", "/runs", record, status=400)["detail"]
+    assert "before.first" in site.api("POST", "/runs", record, status=400)["detail"]
 
 
 def test_the_links_that_decimalai_prints(site, member):

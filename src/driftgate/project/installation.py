@@ -54,11 +54,7 @@ def installed() -> dict[str, metadata.Distribution]:
 def requirement(distribution: metadata.Distribution) -> str:
     """What would install this very package again."""
     source = Source.of(distribution)
-    return (
-        f"{distribution.name} @ {source.at(source.commit)}"
-        if source
-        else f"{distribution.name}=={distribution.version}"
-    )
+    return source.at(source.commit) if source else f"{distribution.name}=={distribution.version}"
 
 
 class Installation:
@@ -107,9 +103,9 @@ class Installation:
             return [["pipx", "install", "--force", *suffix, f"{NAME}{extras[0] if extras else ''} @ {address}"]]
         if self.installer == "uv pip":
             return [self.pip("install", "--reinstall-package", NAME, wanted)]
-        # pip leaves a package alone if only its commit differs.
-        again = [self.pip("install", "--force-reinstall", "--no-deps", wanted)] * same_version
-        return [self.pip("install", wanted), *again]
+        # pip leaves a package alone if only its commit differs. An old pip refuses a name before `git+file:///`.
+        again = [self.pip("install", "--force-reinstall", "--no-deps", address)] * same_version
+        return [self.pip("install", address), *again]
 
     def uninstall(self) -> Command:
         if self.installer in ("uv tool", "pipx"):
