@@ -7,6 +7,7 @@ import json
 import os
 import random
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -103,7 +104,7 @@ def spans_a_second(bodies: list[bytes], store: str) -> float:
 if __name__ == "__main__":
     rng = random.Random(1)
     bodies = [export_request(rng) for _ in range(REQUESTS)]
-    rate = spans_a_second(bodies, "")
+    rate = statistics.median(spans_a_second(bodies, "") for _ in range(5))
     met = verdict(f"as a share of {TARGET:,}", rate / TARGET, at_least=1)
     for url in sys.argv[1:]:
         spans_a_second(bodies, url)

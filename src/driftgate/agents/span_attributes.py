@@ -1,7 +1,7 @@
 """Reading one span's attributes, in the OpenTelemetry GenAI and OpenInference conventions, old and new."""
 
-from functools import cached_property
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 
@@ -20,6 +20,20 @@ _KINDS = {
 _AGENT_KEYS = ("gen_ai.", "llm.", "input.value", "output.value")
 # About the years 1000 to 9000.
 _Time = Annotated[int, msgspec.Meta(ge=-3 * 10**16, le=22 * 10**16)]
+T = TypeVar("T")
+
+
+class _once(Generic[T]):
+    """`cached_property` without the lock that Python 3.11 shares among all instances, on which requests would queue."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value
 
 
 class RawSpan(msgspec.Struct, kw_only=True, dict=True):
@@ -54,7 +68,7 @@ class RawSpan(msgspec.Struct, kw_only=True, dict=True):
             self._decoded[value] = decoded(value)
         return self._decoded[value]
 
-    @cached_property
+    @_once
     def _decoded(self) -> dict[str, Any]:
         return {}
 
@@ -62,7 +76,7 @@ class RawSpan(msgspec.Struct, kw_only=True, dict=True):
         value = decoded(self.first(*keys))
         return int(value) if type(value) in (int, float) and 0 <= value < 2**31 else None
 
-    @cached_property
+    @_once
     def kind(self) -> str | None:
         """Our span type, or None if the span has nothing to do with a model."""
         if named := self.text("openinference.span.kind", "gen_ai.operation.name"):

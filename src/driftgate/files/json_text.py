@@ -120,7 +120,8 @@ def parse(source: str | bytes, *, unique_keys: bool = False) -> Any:
 def _openers(source: str | bytes) -> int:
     if isinstance(source, str):
         return source.count("{") + source.count("[")
-    return source.count(b"{") + source.count(b"[")
+    # Several times faster than `count`, which looks at a byte at a time.
+    return len(source) - len(source.replace(b"{", b"").replace(b"[", b""))
 
 
 def _refuse_deep(value: Any) -> None:

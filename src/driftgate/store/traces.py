@@ -1,6 +1,7 @@
 """Storing and reading traces and their scores."""
 
 import hashlib
+import threading
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -80,6 +81,8 @@ class Batch:
 
     def __init__(self, *, refuse_clashes: bool = False) -> None:
         self._refuses_clashes = refuse_clashes
+        # From then on `store` mostly waits for the database.
+        self.has_rows = threading.Event()
         self._ready: dict[str, _Ready] = {}
         self._turns: list[tuple[str, dict[str, Any]]] = []
         self._packer = Packer()
@@ -160,6 +163,7 @@ class Batch:
         if numbered:
             self._packer.save(connection)
             self._save_shapes(connection)
+        self.has_rows.set()
         insert_rows(connection, traces, trace_rows)
         insert_rows(connection, bodies, [(seq, ready.body) for seq, ready in numbered])
         insert_rows(connection, scores, score_rows)

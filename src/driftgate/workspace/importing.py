@@ -22,8 +22,8 @@ from driftgate.workspace.scoring import PushScores, ScoreBatch, push_score_batch
 
 Origin = Literal["auto", "langfuse"]
 MAX_ERRORS_LISTED = 1000
-_BATCH_ROWS = 24_000
-_BATCH_BYTES = 54_000_000
+_BATCH_ROWS = 40_000
+_BATCH_BYTES = 90_000_000
 # A row that has been read into objects takes about this many times the room of its text.
 _OBJECT_SIZE = 5
 _WRAPPERS = ("traces", "data", "resourceSpans")

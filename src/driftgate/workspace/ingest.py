@@ -91,7 +91,10 @@ def store_traces(workspace: Workspace, request: IngestTraces, *, refuse_clashes:
     with ThreadPoolExecutor(1) as writer:
         for batch in map(read, in_batches(enumerate(request.traces), _PER_TRANSACTION)):
             new += storing.result() if storing else 0
-            storing = writer.submit(store, batch) if accepted else None
+            if storing := writer.submit(store, batch) if accepted else None:
+                # Reading on at once would only take the interpreter from the writer, and delay the database's part.
+                storing.add_done_callback(lambda _, done=batch.has_rows: done.set())
+                batch.has_rows.wait()
         new += storing.result() if storing else 0
     errors += [Refusal(index, CLASH) for index, trace_id in accepted.items() if trace_id in clashes]
     ids = [trace_id for trace_id in accepted.values() if trace_id not in clashes]
