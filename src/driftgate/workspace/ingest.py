@@ -83,9 +83,12 @@ def store_traces(workspace: Workspace, request: IngestTraces, *, refuse_clashes:
         return batch
 
     def store(batch: Batch) -> int:
-        with workspace.database.write() as connection:
-            clashes.update(batch.clashes(connection) if refuse_clashes else ())
-            return batch.store(connection)
+        try:
+            with workspace.database.write() as connection:
+                clashes.update(batch.clashes(connection) if refuse_clashes else ())
+                return batch.store(connection)
+        finally:
+            batch.has_rows.set()
 
     new, storing = 0, None
     with ThreadPoolExecutor(1) as writer:
@@ -93,7 +96,6 @@ def store_traces(workspace: Workspace, request: IngestTraces, *, refuse_clashes:
             new += storing.result() if storing else 0
             if storing := writer.submit(store, batch) if accepted else None:
                 # Reading on at once would only take the interpreter from the writer, and delay the database's part.
-                storing.add_done_callback(lambda _, done=batch.has_rows: done.set())
                 batch.has_rows.wait()
         new += storing.result() if storing else 0
     errors += [Refusal(index, CLASH) for index, trace_id in accepted.items() if trace_id in clashes]
