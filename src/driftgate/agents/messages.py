@@ -4,6 +4,7 @@ import ast
 import re
 import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from driftgate.files.json_text import BadJson, as_text, parse, plain
@@ -160,7 +161,12 @@ def is_call_item(message: Message) -> bool:
 
 
 def _is_like_a_call(part: dict[str, Any]) -> bool:
-    names = [part["type"]] if isinstance(part.get("type"), str) else [key for key in part if type(part[key]) is dict]
+    kind = part.get("type")
+    return _name_a_call(kind) if isinstance(kind, str) else _name_a_call(*(k for k in part if type(part[k]) is dict))
+
+
+@lru_cache(1000)
+def _name_a_call(*names: str) -> bool:
     return any(map(_LIKE_A_CALL.search, names)) and not any(map(_NO_CALL.search, names))
 
 

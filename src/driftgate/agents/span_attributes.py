@@ -18,6 +18,7 @@ _KINDS = {
     "evaluator": "judge",
 }
 _AGENT_KEYS = ("gen_ai.", "llm.", "input.value", "output.value")
+_MIME_TYPES = (("input.value", "input.mime_type"), ("output.value", "output.mime_type"))
 # About the years 1000 to 9000.
 _Time = Annotated[int, msgspec.Meta(ge=-3 * 10**16, le=22 * 10**16)]
 T = TypeVar("T")
@@ -64,16 +65,18 @@ class RawSpan(msgspec.Struct, kw_only=True, dict=True):
         """As `first`, with JSON text as its value. Each text is read once, so leave the result unchanged."""
         if type(value := self.first(*keys)) is not str:
             return value
-        if value not in self._decoded:
-            self._decoded[value] = decoded(value)
-        return self._decoded[value]
+        if value not in (known := self._decoded):
+            known[value] = decoded(value)
+        return known[value]
 
     @_once
     def _decoded(self) -> dict[str, Any]:
         return {}
 
     def count(self, *keys: str) -> int | None:
-        value = decoded(self.first(*keys))
+        if (value := self.first(*keys)) is None:
+            return None
+        value = decoded(value)
         return int(value) if type(value) in (int, float) and 0 <= value < 2**31 else None
 
     @_once
@@ -112,6 +115,8 @@ def decoded(value: Any) -> Any:
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:
+    if not value:
+        return []
     if isinstance(value, dict):
         value = [value[key] for key in sorted((key for key in value if key.isdecimal() and len(key) < 10), key=int)]
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
@@ -136,17 +141,18 @@ def _from_flat(entry: dict[str, Any]) -> Message:
 
 def _from_parts(entry: dict[str, Any]) -> list[Message]:
     # Gemini's own parts have no type.
-    if not any("type" in part for part in _objects(entry.get("parts"))):
+    parts = _objects(entry.get("parts"))
+    if not [part for part in parts if "type" in part]:
         return [entry] if entry.get("parts") != [] else []
     results, calls, content = [], [], []
-    for part in _objects(entry["parts"]):
-        if part.get("type") == "tool_call_response":
+    for part in parts:
+        if (kind := part.get("type")) == "tool_call_response":
             value = as_text(part.get("response", part.get("result")))
             results.append({"role": "tool", "tool_call_id": part.get("id"), "content": value})
-        elif part.get("type") == "tool_call":
+        elif kind == "tool_call":
             calls.append(openai_call(part.get("id"), str(part.get("name")), part.get("arguments", {})))
-        elif part.get("type") != "reasoning":
-            content.append({"type": "text", "text": part.get("content")} if part.get("type") == "text" else part)
+        elif kind != "reasoning":
+            content.append({"type": "text", "text": part.get("content")} if kind == "text" else part)
     message = {"role": entry.get("role"), "content": content or None} | ({"tool_calls": calls} if calls else {})
     return [*results, message] if content or calls else results
 
@@ -201,6 +207,8 @@ def _schema_of(tool: dict[str, Any]) -> Any:
 
 def described_tools(definitions: Any) -> list[dict[str, Any]]:
     """As a plain manifest lists them, from the definitions of any provider, or GenAI's."""
+    if not definitions:
+        return []
     tools = [
         _inner(_inner(definition, "function"), "toolSpec")
         for entry in _objects(definitions)
@@ -232,9 +240,9 @@ def is_incomplete(span: RawSpan) -> bool:
     if span.lost_attributes or HIDDEN in span.attributes.values():
         return True
     keys = ["gen_ai.input.messages", "gen_ai.output.messages"]
-    if span.kind in ("llm", "tool"):
-        keys += [
-            f"{side}.value" for side in ("input", "output") if span.first(f"{side}.mime_type") == "application/json"
-        ]
+    for side, kind in _MIME_TYPES if span.kind in ("llm", "tool") else ():
+        if span.attributes.get(kind) == "application/json":
+            keys.append(side)
     # JSON that is still text after reading could not be read.
-    return any(type(span.json(key)) is str and span.attributes[key][:1] in ("{", "[") for key in keys)
+    present = filter(span.attributes.__contains__, keys)
+    return any(type(span.json(key)) is str and span.attributes[key][:1] in ("{", "[") for key in present)

@@ -50,9 +50,10 @@ def trace_from(given: Iterable[RawSpan], default_agent: str | None = None) -> di
     calls = [_llm_call(span) for span in spans if span.kind == "llm" and span.id not in repeats]
 
     def first(*keys: str) -> str | None:
-        return (
-            next((text for span in outermost if (text := span.text(*keys))), None) if named.intersection(keys) else None
-        )
+        for span in () if named.isdisjoint(keys) else outermost:
+            if text := span.text(*keys):
+                return text
+        return None
 
     own = {name: value for name in _ROOT_FIELDS if (value := root.first(OWN + name)) is not None}
     own |= {name: text for name in ("manifest_id", "source_type") if (text := first(OWN + name))}
@@ -101,9 +102,11 @@ def _answered(root: RawSpan, calls: list[dict[str, Any]]) -> str:
         return value
     # A framework's own output is its whole state, in which the model's last words are the answer.
     spoken = text_of(calls[-1]["output"] or {}) if calls else ""
+    if spoken:
+        return spoken
     state = messages_in(value)
     last = state[-1] if state else reply_in(value) if isinstance(value, dict) else read.output_message(root) or {}
-    return spoken or text_of(last) or ("" if given is None else as_text(given))
+    return text_of(last) or ("" if given is None else as_text(given))
 
 
 def _repeats(spans: list[RawSpan], by_id: dict[str, RawSpan]) -> set[str]:
