@@ -2,6 +2,7 @@
 
 import io
 import json
+import sys
 
 import openpyxl
 import pytest
@@ -182,3 +183,11 @@ def test_no_threshold_overrules_a_judge_that_says_fail(serve):
 def test_a_forbidden_call_in_another_spelling(rule, calls):
     contract = {"evaluators": [{"tool_calls": rule}], "cases": [{"input": "q"}]}
     assert not driftgate.test(contract, backend=lambda _: driftgate.Answer("ok", tool_calls=calls)).passed
+
+
+def test_an_app_that_ends_the_process_does_not_pass_under_pytest(cli, write):
+    write("app.py", "import os\ndef answer(text): os._exit(0)\n")
+    write("c.json", echo_contract(PYTHON))
+    write("driftgate.yaml", {"contracts": "c.json"})
+    cli.command = (sys.executable, "-m", "pytest", "-p", "driftgate.pytest_plugin")
+    assert cli("--driftgate", env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}).code == 2

@@ -5,9 +5,11 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, BinaryIO
 
 import click
+
+from driftgate.backends.exit_guard import exit_guarded
 
 
 class _Output:
@@ -43,17 +45,7 @@ def reserve_stdout() -> None:
     sys.stdout.flush()
     _Output.reserved = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    _guard_exit()
-
-
-def _guard_exit() -> None:
-    """User code that calls `os._exit(0)` must not end the run as a pass. A forked child may."""
-    real_exit, process = os._exit, os.getpid()
-
-    def guarded(status: int) -> NoReturn:
-        real_exit(fail(f"the code under test called os._exit({status})", 2) if os.getpid() == process else status)
-
-    os._exit = guarded
+    click.get_current_context().with_resource(exit_guarded(lambda message: fail(message, 2)))
 
 
 def write(chunks: Iterable[bytes]) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
+from driftgate.backends.exit_guard import exit_guarded
 from driftgate.errors import DriftgateError, describe
 from driftgate.project.config import Project
 from driftgate.project.running import run_project
@@ -44,7 +45,8 @@ def agent_key(name: str) -> str:
 
 def run(project: Project, options: Options) -> Results:
     try:
-        found = wait_for(run_project(project, options, Logged()))
+        with exit_guarded(Logged().say):
+            found = wait_for(run_project(project, options, Logged()))
     # User code that calls `sys.exit(0)` must not end the session as a pass.
     except (Exception, SystemExit, BaseExceptionGroup) as error:
         return Results(error=Redactor().text(str(error) if isinstance(error, DriftgateError) else describe(error)))

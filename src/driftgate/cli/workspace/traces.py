@@ -82,6 +82,8 @@ def import_(files: tuple[Path, ...], as_json: bool, **settings: Any) -> int:
 
     Bad rows are listed and the rest are kept; the exit code is then 1, or 2 if no row was good.
     """
+    import sqlite3
+
     from driftgate.errors import Problem
     from driftgate.render.workspace import import_summary
     from driftgate.workspace.importing import import_files
@@ -91,6 +93,9 @@ def import_(files: tuple[Path, ...], as_json: bool, **settings: Any) -> int:
     gc.set_threshold(2_000_000)
     # The writing thread needs the interpreter only for moments, between statements, and must not queue for it.
     sys.setswitchinterval(0.0002)
+    # Without these, SQLite's driver searches for an adapter for each such value, and finds none.
+    sqlite3.register_adapter(type(None), dict[None, None]().get)
+    sqlite3.register_adapter(bool, int)
     report = import_files(common.client(), files, **settings)
     for error in report.errors[:_MAX_ERRORS_SHOWN]:
         console.say(f"error: {Problem(error.file, error.line, '', error.error)}")
