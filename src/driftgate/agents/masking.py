@@ -60,6 +60,7 @@ _SECRET_ENDING = re.compile(rf"(?i)(?:{_SECRET_WORDS})$", re.VERBOSE)
 _PLACEHOLDER = re.compile(r"<(?:KEY|EMAIL|PHONE)_\d+>|\[REDACTED\]")
 # In a schema, these hold values of the property that they stand under.
 _VALUES_OF_A_PROPERTY = ("default", "const", "examples", "example")
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 1000, 50_000
 
 
 def _identity(kind: str, value: str) -> str:
@@ -75,6 +76,8 @@ class Masker:
         self.counts: Counter[str] = Counter(key=0, email=0, phone=0)
         self._numbers: dict[str, dict[str, int]] = {kind: {} for kind in self.counts}
         self._redactor = Redactor()
+        # Every row repeats the system prompt, the keys of objects and, in a conversation, the earlier turns.
+        self._clean: set[str] = set()
 
     def _placeholder(self, kind: str, value: str) -> str:
         if _PLACEHOLDER.fullmatch(value):
@@ -101,6 +104,15 @@ class Masker:
         return self._last_group(match)
 
     def text(self, text: str) -> str:
+        if text in self._clean:
+            return text
+        if (masked := self._masked(text)) == text and len(text) <= _LONGEST_REMEMBERED:
+            if len(self._clean) == _MOST_REMEMBERED:
+                self._clean.clear()
+            self._clean.add(text)
+        return masked
+
+    def _masked(self, text: str) -> str:
         if text.lstrip()[:1] in ("{", "["):
             with suppress(BadJson):
                 # A repeated key would hide a value from us.
