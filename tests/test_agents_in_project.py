@@ -2,6 +2,7 @@ import json
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 from builders import chat_reply
 
@@ -85,3 +86,29 @@ def test_tool_args_valid_in_a_contract(write):
         return driftgate.Answer("ok", tool_calls=[{"name": "find", "args": {"q": 1 if text == "1" else text}}])
 
     assert [case.verdict for case in driftgate.test(contract, backend=app).results] == ["passed", "failed"]
+
+
+TRACED_APP = """
+import json, sys, driftgate
+driftgate.init(agent_name="bot")
+driftgate.register_manifest(**json.load(open("agent.yaml")))
+answer = driftgate.trace(lambda question: "a")
+if __name__ == "__main__":
+    for line in sys.stdin:
+        output = answer("q")
+        driftgate.flush()
+        print(json.dumps({"output": output}))
+"""
+
+
+@pytest.mark.parametrize(
+    "backend",
+    [{"provider": "python", "function": "app:answer"}, {"provider": "command", "command": [sys.executable, "app.py"]}],
+)
+def test_gating_a_traced_app_does_not_pass_for_its_deployment(cli, write, backend):
+    write("app.py", TRACED_APP)
+    write("c.yaml", {"backend": backend, "evaluators": ["equals"], "cases": [{"input": "q", "expected": "a"}]})
+    api = deployed(write, contracts="c.yaml")
+    write("agent.yaml", LOWER)
+    assert [cli("run").code for _ in range(2)] == [1, 1]
+    assert [api.list_traces(source_type=kind)["total"] for kind in ("production", "evaluation")] == [2, 2]

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from driftgate.backends import wire
+from driftgate.backends import under_test, wire
 from driftgate.backends.local import LocalBackend
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.backends import CommandSettings
@@ -29,8 +29,10 @@ class _Process:
         self.answered = 0
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
 
-    async def start(self, command: list[str], folder: Path) -> None:
+    async def start(self, command: list[str], folder: Path, *, is_under_test: bool) -> None:
         environment = {"PYTHONIOENCODING": "utf-8"} | dict(os.environ) | {"PYTHONUNBUFFERED": "1"}
+        if is_under_test:
+            environment[under_test.VARIABLE] = "1"
         pipe = asyncio.subprocess.PIPE
         try:
             self._process = await asyncio.create_subprocess_exec(
@@ -136,7 +138,7 @@ class CommandBackend(LocalBackend[CommandSettings]):
 
     async def _start(self) -> _Process:
         process = _Process()
-        await process.start(self.settings.command, self.folders[0])
+        await process.start(self.settings.command, self.folders[0], is_under_test=self.is_under_test)
         return process
 
     async def close(self) -> None:

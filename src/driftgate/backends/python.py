@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from driftgate.backends import wire
+from driftgate.backends import under_test, wire
 from driftgate.backends.base import Setting
 from driftgate.backends.local import LocalBackend
 from driftgate.backends.user_code import CodeExited, UserFunction, import_function
@@ -69,8 +69,12 @@ class PythonBackend(LocalBackend[PythonSettings]):
             given = request.messages
         if self._wanted:
             kwargs = kwargs | plain({name: _OFFERED[name](request) for name in self._wanted})
-        # A copy, so that the function cannot change the case.
-        return await answer_from(self._call, given if type(given) is str else plain(given), **kwargs)
+        marked = under_test.in_this_call.set(self.is_under_test)
+        try:
+            # A copy, so that the function cannot change the case.
+            return await answer_from(self._call, given if type(given) is str else plain(given), **kwargs)
+        finally:
+            under_test.in_this_call.reset(marked)
 
 
 def _parameters(function: Callable[..., Any]) -> Container[str]:

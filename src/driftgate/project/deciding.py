@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from driftgate.backends.local import LocalBackend
 from driftgate.contracts.answers import Request
 from driftgate.contracts.cases import Case
 from driftgate.contracts.contract import ContractSource
@@ -90,6 +91,8 @@ async def open_router(
     job = load_job(contract, dataset=Dataset.empty(), backend=backend)
     if (policy := job.contract.terms.policy) is None:
         raise DriftgateError(f"{job.contract.root.document.name}: the contract has no `policy` to route a decision by")
+    if isinstance(job.backend, LocalBackend):
+        job.backend.is_under_test = False
     if log:
         check_output(log, job.files)
     session = Session(job, Options(healthcheck=healthcheck), watcher, stores=False)

@@ -19,6 +19,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from driftgate.agents.otlp import with_events
 from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.spans import OWN
+from driftgate.backends.under_test import is_under_test
 from driftgate.errors import describe
 from driftgate.files.json_text import plain
 from driftgate.store.database import StoreUnavailable
@@ -187,7 +188,11 @@ class Recorder(SpanProcessor):
         agent_name = (run and run.agent_name) or self.agent_name
         ours = {
             "agent_name": agent_name,
-            "source_type": "eval_replay" if self.is_replaying else self.source_type,
+            "source_type": "eval_replay"
+            if self.is_replaying
+            else "evaluation"
+            if is_under_test()
+            else self.source_type,
         }
         return RawSpan(
             trace_id=run.id if run else f"{span.context.trace_id:032x}",
