@@ -130,12 +130,9 @@ def scaffold(
 
     if from_traces:
         from driftgate.project.trace_cases import TraceScaffold
-        from driftgate.project.workspaces import client_of
 
         options.refuse_given(["from_run", "from_file"], "does not go with --from-traces")
-        meta = click.get_current_context().meta
-        client = client_of(project, meta.get("base_url"), meta.get("api_key"))
-        made = TraceScaffold(client, project, from_traces, **of_traces)
+        made = TraceScaffold(common.client(project), project, from_traces, **of_traces)
         deliver(*made.contract(name), len(made.found.cases))
         for note in made.keep_out_of_datasets():
             console.say(note)

@@ -45,8 +45,7 @@ def grade_calls(validators: dict[str, Any], subject: Subject) -> Grade:
         raise CannotJudge("the answer does not say which tools were called; return a driftgate.Answer with tool_calls")
     checked = []
     for call in subject.tool_calls:
-        call = call.get("function", call)
-        name, written = str(call.get("name", call.get("tool_name"))), call.get("args", call.get("arguments", {}))
+        name, written = call["name"], call["args"]
         arguments = read_arguments(written)
         is_garbled = arguments is None and written is not None
         found = (

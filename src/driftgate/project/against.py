@@ -14,7 +14,6 @@ from driftgate.project.baselines import (
     parse_baseline,
     pinned_path,
 )
-from driftgate.project.config import load_dotenv
 from driftgate.project.examiner import Examiner
 from driftgate.project.job import Job
 from driftgate.project.provenance import git
@@ -63,7 +62,7 @@ class Against:
 
     def _identified(self) -> list[Standing]:
         # As in a stored record, from which baselines are made.
-        load_dotenv(self._job.contract.folder, self._job.root, self._job.root.cwd())
+        self._job.load_environment()
         cases, redactor = self._job.dataset.cases, Redactor()
         inputs, expected = redactor.value([case.input for case in cases]), [case.expected for case in cases]
         expected = expected if self._job.contract.terms.decision else redactor.value(expected)

@@ -16,7 +16,7 @@ from driftgate.contracts.plugins import BACKEND_PLUGINS, read_with_plugins
 from driftgate.contracts.rows import split_sheet
 from driftgate.contracts.settings import Block, Reader
 from driftgate.errors import DriftgateError, suggest
-from driftgate.project.config import Project, project_around
+from driftgate.project.config import Project, load_dotenv, project_around
 from driftgate.project.judging import Checklist
 
 # In place of a backend's name: judge the recorded outputs, whatever backends the contract has.
@@ -47,6 +47,9 @@ class Job(msgspec.Struct):
     def files(self) -> list[Path]:
         dataset = self.dataset.path and split_sheet(self.dataset.path)[0]
         return [path for path in (self.contract.path, dataset, self.project.file) if path]
+
+    def load_environment(self) -> None:
+        load_dotenv(self.contract.folder, self.root, Path.cwd())
 
     def cases_tagged(self, tags: Iterable[str]) -> list[Case]:
         wanted = {tag.casefold() for tag in tags}

@@ -23,7 +23,6 @@ from driftgate.engine.watcher import Watcher
 from driftgate.errors import DriftgateError
 from driftgate.files.json_text import encode
 from driftgate.files.text import digest_of
-from driftgate.project.config import load_dotenv
 from driftgate.project.job import Job
 from driftgate.project.scorer import Scorer
 from driftgate.project.state import State, new_run_id
@@ -99,7 +98,7 @@ class Session:
     @asynccontextmanager
     async def engine(self) -> AsyncIterator[Engine]:
         job = self.job
-        load_dotenv(job.contract.folder, job.root, job.root.cwd())
+        job.load_environment()
         async with AsyncExitStack() as self._stack:
             self._stack.callback(self.journal.close)
             self.can_store = self._stores and self.state.create()

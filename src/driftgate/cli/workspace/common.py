@@ -9,6 +9,7 @@ import click
 from driftgate.cli import console, options
 
 if TYPE_CHECKING:
+    from driftgate.project.config import Project
     from driftgate.workspace.base import Client, Operation, Response, Workspace
 
 T = TypeVar("T")
@@ -58,13 +59,13 @@ def local_workspace() -> "Workspace":
     return workspace_of(project_around(Path()))
 
 
-def client() -> "Client":
+def client(project: "Project | None" = None) -> "Client":
     from driftgate.project.config import project_around
     from driftgate.project.workspaces import client_of
 
     meta = click.get_current_context().meta
     if "client" not in meta:
-        meta["client"] = client_of(project_around(Path()), meta.get("base_url"), meta.get("api_key"))
+        meta["client"] = client_of(project or project_around(Path()), meta.get("base_url"), meta.get("api_key"))
     connected: Client = meta["client"]
     return connected
 
