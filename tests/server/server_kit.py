@@ -80,10 +80,11 @@ def serving(folder, store=None, judge=None, **settings):
     workspace = workspace_in(folder, store)
     workspace.judge = judge
     server = Server(workspace, Path(folder).absolute(), **settings)
+    # The keys come first, so that they wait for no writer of the server's.
+    served = Served(server.url, workspace)
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()
     try:
-        served = Served(server.url, workspace)
         with served.http:
             yield served
     finally:
