@@ -5,9 +5,9 @@ from pathlib import Path
 
 from driftgate.errors import DriftgateError
 from driftgate.project.config import root_for
+from driftgate.project.recording import outage_in
 from driftgate.project.reports import load_run
 from driftgate.project.state import State, new_run_id
-from driftgate.project.testing import require_an_answer
 from driftgate.runs.gating import gate
 from driftgate.runs.record import RunRecord, stamp
 from driftgate.runs.shards import joined
@@ -18,7 +18,8 @@ def merge(shards: Sequence[Path | RunRecord]) -> RunRecord:
         raise DriftgateError("there is no shard to merge")
     named = [(str(s), load_run(s).record) if isinstance(s, Path) else (str(s.run_id), s) for s in shards]
     whole, notices = joined(named, new_run_id())
-    require_an_answer(whole.results)
+    if outage := outage_in(whole.results):
+        raise outage
     record = stamp(gate(whole))
     record.notices[:0] = notices
     contract = Path(record.contract.path or "")

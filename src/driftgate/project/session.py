@@ -2,8 +2,10 @@
 
 import asyncio
 import hashlib
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -83,6 +85,8 @@ class Session:
         self.evaluation = options.applied_to(job.contract.terms.evaluation)
         self.answer_check = AnswerCheck(job.contract.terms.decision, self.evaluation.probability_tolerance)
         self.run_id = new_run_id()
+        self.started = time.perf_counter()
+        self.started_at = datetime.now(UTC).isoformat(timespec="microseconds")
         self.state = State(job.root)
         self.can_store = False
         self.stored_as: str | None = None
