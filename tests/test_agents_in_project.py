@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -89,10 +91,15 @@ def test_tool_args_valid_in_a_contract(write):
 
 
 TRACED_APP = """
-import json, sys, driftgate
+import json, os, sys, driftgate
+from concurrent.futures import ThreadPoolExecutor
 driftgate.init(agent_name="bot")
-driftgate.register_manifest(**json.load(open("agent.yaml")))
-answer = driftgate.trace(lambda question: "a")
+manifest_id = driftgate.register_manifest(**json.load(open("agent.yaml")))
+traced = driftgate.trace(lambda question: "a")
+traced("warming up")
+def answer(question):
+    driftgate.ingest_raw({"final_output": "a", "manifest_id": manifest_id, "id": os.urandom(8).hex()})
+    return ThreadPoolExecutor().submit(traced, question).result()
 if __name__ == "__main__":
     for line in sys.stdin:
         output = answer("q")
@@ -111,4 +118,49 @@ def test_gating_a_traced_app_does_not_pass_for_its_deployment(cli, write, backen
     api = deployed(write, contracts="c.yaml")
     write("agent.yaml", LOWER)
     assert [cli("run").code for _ in range(2)] == [1, 1]
-    assert [api.list_traces(source_type=kind)["total"] for kind in ("production", "evaluation")] == [2, 2]
+    assert [api.list_traces(source_type=kind)["total"] for kind in ("production", "evaluation")] == [2, 6]
+
+
+def test_an_app_under_test_does_not_make_itself_the_baseline(cli, write):
+    write("app.py", TRACED_APP)
+    backend = {"provider": "python", "function": "app:answer"}
+    write("c.yaml", {"backend": backend, "evaluators": ["equals"], "cases": [{"input": "q", "expected": "a"}]})
+    write("driftgate.yaml", {"agents": {"bot": "agent.yaml"}, "contracts": "c.yaml"})
+    write("agent.yaml", LOWER)
+    done = cli("run")
+    assert (done.code, "manifests register" in done.out + done.err) == (2, True)
+
+
+def test_the_mark_of_a_test_ends_with_it():
+    seen = []
+    contract = {"evaluators": ["equals"], "cases": [{"input": "q", "expected": "a"}]}
+    driftgate.test(contract, backend=lambda _: seen.append(os.environ.get("DRIFTGATE_UNDER_TEST")) or "a")
+    assert (seen, os.environ.get("DRIFTGATE_UNDER_TEST")) == (["1"], None)
+
+
+TRACED_SERVICE = """
+import json, sys, driftgate
+from opentelemetry import propagate, trace
+driftgate.init(agent_name="bot")
+driftgate.register_manifest(**json.load(open("agent.yaml")))
+tracer = trace.get_tracer("web")
+with tracer.start_as_current_span("POST /", propagate.extract({"traceparent": sys.argv[1]})):
+    driftgate.trace(lambda question: "a")("q")
+    tracer.start_span("chat", attributes={"gen_ai.request.model": "m"}).end()
+"""
+
+
+def test_gating_a_traced_service_does_not_pass_for_its_deployment(write, serve):
+    service = serve(lambda _: {"output": "a"})
+    cases = [{"input": text, "expected": "a"} for text in "qr"]
+    driftgate.test({"backend": {"provider": "http", "url": service.url}, "evaluators": ["equals"], "cases": cases})
+    first, second = (seen.headers["traceparent"] for seen in service.seen)
+    api = deployed(write)
+    write("agent.yaml", LOWER)
+    environment = os.environ | {"DRIFTGATE_UNDER_TEST": "0"}
+    subprocess.run([sys.executable, write("app.py", TRACED_SERVICE), first], check=True, env=environment)
+    # As any language's exporter sends it.
+    span = {"id": "1", "name": "chat", "started_at": 1, "ended_at": 2, "attributes": {"gen_ai.request.model": "m"}}
+    api.ingest_spans(spans=[span | {"trace_id": second.split("-")[1]}], agent_name="bot")
+    assert [api.list_traces(source_type=kind)["total"] for kind in ("production", "evaluation")] == [2, 3]
+    assert (api.list_manifests()["total"], driftgate.run().exit_code) == (2, 1)

@@ -9,6 +9,7 @@ from driftgate.agents import span_attributes as read
 from driftgate.agents.messages import last_user_text, mentions, messages_in, reply_in, text_of
 from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.traces import PREVIEW_LENGTH, microseconds, timestamp
+from driftgate.contracts.under_test import is_id_of_a_test
 from driftgate.files.json_text import as_text
 
 # On a span of our own, `driftgate.trace.X` sets the trace's field X.
@@ -57,6 +58,8 @@ def trace_from(given: Iterable[RawSpan], default_agent: str | None = None) -> di
 
     own = {name: value for name in _ROOT_FIELDS if (value := root.first(OWN + name)) is not None}
     own |= {name: text for name in ("manifest_id", "source_type") if (text := first(OWN + name))}
+    if is_id_of_a_test(root.trace_id):
+        own.setdefault("source_type", "evaluation")
     asked = own.get("user_input") or (last_user_text(calls[0]["rendered_input"]) if calls else "") or _asked(root)
     answer = own.get("final_output") or _answered(root, calls)
     # A model call or a tool whose parent is missing is only a part of a run.

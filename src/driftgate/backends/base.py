@@ -27,6 +27,8 @@ class Backend(Generic[S]):
     # Calling it again after a time-out does no harm.
     retries_timeouts: ClassVar[bool] = False
     timeout_advice: ClassVar[str] = "raise `timeout_s` if it needs longer"
+    # False when it makes real decisions, under a policy.
+    is_under_test = True
 
     def __init__(self, settings: S, setting: Setting) -> None:
         self.settings = settings

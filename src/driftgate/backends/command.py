@@ -10,8 +10,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from driftgate.backends import under_test, wire
+from driftgate.backends import wire
 from driftgate.backends.local import LocalBackend
+from driftgate.contracts import under_test
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.backends import CommandSettings
 from driftgate.errors import BackendError, DriftgateError, InvalidResponse

@@ -12,6 +12,7 @@ from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.backends import HttpSettings, ResponsePaths
 from driftgate.contracts.endpoints import public_url
 from driftgate.contracts.placeholders import fill_body, pick, placeholders_in, values_of
+from driftgate.contracts.under_test import traceparent
 from driftgate.errors import DriftgateError, InvalidResponse
 from driftgate.providers.statuses import UNAVAILABLE, status_error
 from driftgate.providers.transport import Response, Transport, credential, resolve_url
@@ -30,6 +31,8 @@ class HttpBackend(Backend[S]):
             raise DriftgateError(f"health_url {fault}")
         auth = {"Authorization": f"Bearer {credential(settings.bearer_token_env)}"} if settings.bearer_token_env else {}
         self._transport = Transport(url, settings, auth)
+        given = map(str.lower, (*settings.headers, *settings.headers_from_env))
+        self._marks_tests = self.is_under_test and "traceparent" not in given
 
     @cached_property
     def _their_labels(self) -> dict[str, str]:
@@ -70,7 +73,8 @@ class HttpBackend(Backend[S]):
         return answer
 
     async def post(self, body: Any) -> Response:
-        return self._accepted(await self._transport.post(body))
+        mark = {"traceparent": traceparent()} if self._marks_tests else None
+        return self._accepted(await self._transport.post(body, mark))
 
     def _accepted(self, response: Response) -> Response:
         if not response.ok:

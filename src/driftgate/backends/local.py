@@ -11,9 +11,6 @@ S = TypeVar("S", bound=LocalCode)
 
 
 class LocalBackend(Backend[S]):
-    # False when it makes real decisions, under a policy.
-    is_under_test = True
-
     def code(self) -> tuple[list[Path], list[Path]]:
         """Folders and files with its code, beyond the contract's folder and the project."""
         raise NotImplementedError

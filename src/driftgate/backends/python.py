@@ -9,10 +9,11 @@ from typing import Any
 
 import msgspec
 
-from driftgate.backends import under_test, wire
+from driftgate.backends import wire
 from driftgate.backends.base import Setting
 from driftgate.backends.local import LocalBackend
 from driftgate.backends.user_code import CodeExited, UserFunction, import_function
+from driftgate.contracts import under_test
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.backends import PythonSettings
 from driftgate.errors import BackendError, DriftgateError, InvalidResponse, describe
@@ -38,7 +39,13 @@ class PythonBackend(LocalBackend[PythonSettings]):
 
     async def open(self) -> None:
         self._our_folder = Path.cwd()
-        self._call = UserFunction(self._function or import_function(self.settings.function, self.folders))
+        if self.is_under_test:
+            under_test.begin(self)
+        try:
+            self._call = UserFunction(self._function or import_function(self.settings.function, self.folders))
+        except BaseException:
+            under_test.end(self)
+            raise
         module = getattr(self._call.function, "__module__", "")
         if Path.cwd() != self._our_folder:
             _folders_chosen[module] = Path.cwd()
@@ -49,6 +56,7 @@ class PythonBackend(LocalBackend[PythonSettings]):
             self._wanted.remove("labels")
 
     async def close(self) -> None:
+        under_test.end(self)
         os.chdir(self._our_folder)
 
     def spellings(self) -> dict[str, str] | None:
@@ -69,12 +77,8 @@ class PythonBackend(LocalBackend[PythonSettings]):
             given = request.messages
         if self._wanted:
             kwargs = kwargs | plain({name: _OFFERED[name](request) for name in self._wanted})
-        marked = under_test.in_this_call.set(self.is_under_test)
-        try:
-            # A copy, so that the function cannot change the case.
-            return await answer_from(self._call, given if type(given) is str else plain(given), **kwargs)
-        finally:
-            under_test.in_this_call.reset(marked)
+        # A copy, so that the function cannot change the case.
+        return await answer_from(self._call, given if type(given) is str else plain(given), **kwargs)
 
 
 def _parameters(function: Callable[..., Any]) -> Container[str]:

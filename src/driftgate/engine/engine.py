@@ -8,7 +8,7 @@ from driftgate.contracts.answers import Answer, CallError, Reply, Request
 from driftgate.engine.asking import Asker
 from driftgate.engine.budget import Budget, no_price
 from driftgate.engine.calling import Caller
-from driftgate.engine.executor import WorkerLost
+from driftgate.engine.executor import Executor, WorkerLost
 from driftgate.engine.memory import Memory
 from driftgate.engine.pool import map_concurrently
 from driftgate.engine.watcher import Watcher
@@ -19,6 +19,10 @@ from driftgate.runs.record import Calls, Health
 T = TypeVar("T")
 
 
+def as_given(request: Request, output: Any) -> Any:
+    return output
+
+
 class Engine:
     """`asker` is the backend as an executor hosts it. Without one, the backend is open in this process."""
 
@@ -27,19 +31,33 @@ class Engine:
         backend: Backend[Any],
         check: Callable[[Request, Any], Any],
         concurrency: int,
-        memory: Memory | None,
         watcher: Watcher,
         asker: Asker | None = None,
     ) -> None:
         self.asker = asker or Asker(backend)
         self.calls = Calls()
         self.budget: Budget | None = None
+        self.memory: Memory | None = None
         self._backend = backend
         self._check = check
         self._concurrency = concurrency
-        self._memory = memory
         self._watcher = watcher
         self._caller = Caller[Request](backend, concurrency, watcher)
+
+    @classmethod
+    async def hosted(
+        cls,
+        backend: Backend[Any],
+        executor: Executor,
+        concurrency: int,
+        watcher: Watcher,
+        budget: Budget | None,
+        check: Callable[[Request, Any], Any] = as_given,
+    ) -> "Engine":
+        """For a backend that the executor opens, and closes when it ends."""
+        engine = cls(backend, check, concurrency, watcher, await executor.host(Asker(backend)))
+        engine.budget = None if backend.free else budget
+        return engine
 
     async def health(self) -> Health:
         found, _, _ = await Caller[None](self._backend, 1, self._watcher).call(self.asker.health, None)
@@ -58,7 +76,7 @@ class Engine:
 
     def recall(self, request: Request) -> Reply | None:
         """The answer of an unfinished run or from the cache, if there is one."""
-        if not (memory := self._memory) or memory.is_empty:
+        if not (memory := self.memory) or memory.is_empty:
             return None
         key = memory.key(request)
         if reply := self._usable(request, memory.recovered.get(key)):
@@ -68,7 +86,7 @@ class Engine:
         return reply
 
     async def ask(self, request: Request, *, afresh: bool = False) -> Reply:
-        memory = self._memory
+        memory = self.memory
         if memory and not afresh and (reply := self.recall(request)):
             return reply
         while True:

@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 
-from driftgate.backends.local import LocalBackend
 from driftgate.contracts.answers import Request
 from driftgate.contracts.cases import Case
 from driftgate.contracts.contract import ContractSource
@@ -51,7 +50,7 @@ class Router:
         examiner, session = self._examiner, self._examiner.session
         request = Request(Case(case_id, plain(given), metadata=plain(metadata or {})), examiner.contract.labels)
         # An engine of its own: a service that was down for one decision may be back for the next.
-        engine = Engine(session.job.backend, session.answer_check, 1, None, session.watcher)
+        engine = Engine(session.job.backend, session.answer_check, 1, session.watcher)
         found = score_decision(request, await engine.ask(request), examiner.contract, examiner.backend)
         if (result := found.result) is None:
             assert found.error
@@ -91,8 +90,7 @@ async def open_router(
     job = load_job(contract, dataset=Dataset.empty(), backend=backend)
     if (policy := job.contract.terms.policy) is None:
         raise DriftgateError(f"{job.contract.root.document.name}: the contract has no `policy` to route a decision by")
-    if isinstance(job.backend, LocalBackend):
-        job.backend.is_under_test = False
+    job.backend.is_under_test = False
     if log:
         check_output(log, job.files)
     session = Session(job, Options(healthcheck=healthcheck), watcher, stores=False)

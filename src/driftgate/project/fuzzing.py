@@ -79,9 +79,7 @@ class Fuzzer:
             advice = 'give the function a `labels` parameter, or put "{{labels}}" in the body'
             raise DriftgateError(f"{names[0]} would test nothing, since the backend is not shown the labels; {advice}")
         if self._paraphraser:
-            self._paraphrasing = await session.open(
-                self._paraphraser, lambda _, texts: texts, cache=session.options.cache
-            )
+            self._paraphrasing = await session.open(self._paraphraser, session.options.cache)
             self._paraphraser_details = (await self._paraphrasing.asker.facts()).details
 
     async def run(self, cases: Sequence[Case], results: Sequence[CaseResult]) -> PropertyRun:

@@ -17,7 +17,7 @@ from driftgate.contracts.answers import AnswerCheck, Request
 from driftgate.contracts.contract import MAX_CONCURRENCY, MAX_REPEATS, EvaluationSettings
 from driftgate.engine.asking import Asker, Facts
 from driftgate.engine.budget import Budget
-from driftgate.engine.engine import Engine
+from driftgate.engine.engine import Engine, as_given
 from driftgate.engine.executor import Executor, Placement, executor_for
 from driftgate.engine.journal import Journal
 from driftgate.engine.memory import Memory
@@ -115,12 +115,12 @@ class Session:
                 self.options, job.root, self.evaluation.max_concurrency, self.watcher, self._stack
             )
             await self._open_scorer()
-            engine = await self.open(job.backend, self.answer_check, cache=self.options.cache)
+            engine = await self.open(job.backend, self.options.cache, self.answer_check)
             self.facts: Facts = await engine.asker.facts()
             if uses := job.checklist.judge_uses:
                 # Regtrace's config always names a judge, and its tone does without one that has no key.
                 required = "chat" in uses or job.contract.origin is None
-                self.notices += await job.checklist.judge.open(self._open_judge, required=required)
+                self.notices += await job.checklist.judge.open(self.open, required=required)
             if self.options.healthcheck:
                 self.health = await engine.health()
                 if self.health.status == "unhealthy":
@@ -138,15 +138,15 @@ class Session:
         if self.options.resume and not job.backend.free and not engine.calls.resumed:
             self.notices.append("There was no unfinished run with this backend, code and cases to resume.")
 
-    async def open(self, backend: Backend[Any], check: Callable[[Request, Any], Any], *, cache: bool) -> Engine:
+    async def open(self, backend: Backend[Any], cache: bool, check: Callable[[Request, Any], Any] = as_given) -> Engine:
         """An engine for the backend under test or for one that helps, until the session ends."""
         # Recorded outputs and listed paraphrases are here already. A mock stands in for what would be sent.
         stays = backend.free and backend.settings.provider != "mock"
-        asker = await (self._here if stays else self._executor).host(Asker(backend))
-        self._askers.append(asker)
-        memory = None if backend.free or not self.can_store else await self._memory(asker, cache)
-        engine = Engine(backend, check, self.evaluation.max_concurrency, memory, self.watcher, asker)
-        engine.budget = None if backend.free else self._budget
+        executor, limit = self._here if stays else self._executor, self.evaluation.max_concurrency
+        engine = await Engine.hosted(backend, executor, limit, self.watcher, self._budget, check)
+        self._askers.append(engine.asker)
+        if self.can_store and not backend.free:
+            engine.memory = await self._memory(engine.asker, cache)
         return engine
 
     async def backends_hash(self) -> str:
@@ -164,9 +164,6 @@ class Session:
         self.scorer = await executor.host(Scorer(job))
         # The user's own checks may call a service.
         self.scored_at_once = limit if job.checklist.runs_code else executor.window(limit)
-
-    async def _open_judge(self, backend: Backend[Any], cache: bool) -> Engine:
-        return await self.open(backend, lambda _, output: output, cache=cache)
 
     async def _memory(self, asker: Asker, wants_cache: bool) -> Memory:
         (identity, uncacheable), cache = await asker.identity(), None

@@ -91,8 +91,8 @@ class Transport:
         )
         self._proxy = _proxy_for(self._target)
 
-    async def post(self, body: Any) -> Response:
-        return await self._send("POST", self._target, json_text.encode(body), self._proxy)
+    async def post(self, body: Any, headers: Mapping[str, str] | None = None) -> Response:
+        return await self._send("POST", self._target, json_text.encode(body), self._proxy, headers)
 
     async def get(self, url: str) -> Response:
         return await self._send("GET", URL(url), None, _proxy_for(URL(url)))
@@ -100,9 +100,13 @@ class Transport:
     async def close(self) -> None:
         await self._session.close()
 
-    async def _send(self, method: str, url: URL, body: bytes | None, proxy: str | None) -> Response:
+    async def _send(
+        self, method: str, url: URL, body: bytes | None, proxy: str | None, headers: Mapping[str, str] | None = None
+    ) -> Response:
         try:
-            async with self._session.request(method, url, data=body, proxy=proxy, allow_redirects=False) as reply:
+            async with self._session.request(
+                method, url, data=body, headers=headers, proxy=proxy, allow_redirects=False
+            ) as reply:
                 parts, size = [], 0
                 while part := await reply.content.readany():
                     parts.append(part)

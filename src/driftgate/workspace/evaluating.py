@@ -14,9 +14,7 @@ from driftgate.agents.manifests import Manifest
 from driftgate.agents.schemas import validator_for
 from driftgate.agents.scores import EVALUATOR, Score
 from driftgate.agents.traces import Trace, read_trace
-from driftgate.backends.base import Backend
 from driftgate.contracts.cases import Case
-from driftgate.engine.asking import Asker
 from driftgate.engine.bench import Bench
 from driftgate.engine.budget import Budget
 from driftgate.engine.engine import Engine
@@ -104,14 +102,11 @@ class Checks:
                 f"the evaluator '{judged.name}' needs a chat model as judge; "
                 "give driftgate.yaml `judge: {provider: ..., model: ...}`"
             )
-        await self.judge.open(self._open, required=True)
-
-    async def _open(self, backend: Backend[Any], cache: bool) -> Engine:
         # Nothing is cached, as each score is stored with its trace.
-        asker = await self._executor.host(Asker(backend))
-        engine = Engine(backend, lambda _, output: output, self._concurrency, None, Watcher(), asker)
-        engine.budget = self._budget
-        return engine
+        await self.judge.open(
+            lambda backend, _: Engine.hosted(backend, self._executor, self._concurrency, Watcher(), self._budget),
+            required=True,
+        )
 
     async def scores(self, job: Job) -> list[Score]:
         try:

@@ -19,7 +19,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from driftgate.agents.otlp import with_events
 from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.spans import OWN
-from driftgate.backends.under_test import is_under_test
+from driftgate.contracts.under_test import is_id_of_a_test, is_under_test
 from driftgate.errors import describe
 from driftgate.files.json_text import plain
 from driftgate.store.database import StoreUnavailable
@@ -186,16 +186,12 @@ class Recorder(SpanProcessor):
         attributes = with_events(dict(span.attributes or {}), [dict(event.attributes or {}) for event in span.events])
         service = span.resource.attributes.get("service.name")
         agent_name = (run and run.agent_name) or self.agent_name
-        ours = {
-            "agent_name": agent_name,
-            "source_type": "eval_replay"
-            if self.is_replaying
-            else "evaluation"
-            if is_under_test()
-            else self.source_type,
-        }
+        trace_id = f"{span.context.trace_id:032x}"
+        is_test = (run.is_test if run else is_under_test()) or is_id_of_a_test(trace_id)
+        source_type = "eval_replay" if self.is_replaying else "evaluation" if is_test else self.source_type
+        ours = {"agent_name": agent_name, "source_type": source_type}
         return RawSpan(
-            trace_id=run.id if run else f"{span.context.trace_id:032x}",
+            trace_id=run.id if run else trace_id,
             id=f"{span.context.span_id:016x}",
             parent_id=f"{span.parent.span_id:016x}" if span.parent else None,
             name=span.name,

@@ -68,10 +68,13 @@ class Agent(Service):
         except ValueError:
             self._takes_history = False
         settings = PythonSettings(provider="python", function=self.name, timeout_s=self._timeout_s)
-        backend = PythonBackend(settings, Setting(None, list(self.folders)), self._traced)
-        await backend.open()
+        self._backend = PythonBackend(settings, Setting(None, list(self.folders)), self._traced)
+        await self._backend.open()
         # Whoever calls `replay` limits how many run at once.
-        self._engine = Engine(backend, AnswerCheck(None, 0), MAX_CONCURRENCY, None, Watcher())
+        self._engine = Engine(self._backend, AnswerCheck(None, 0), MAX_CONCURRENCY, Watcher())
+
+    async def close(self) -> None:
+        await self._backend.close()
 
     async def takes_history(self) -> bool:
         return self._takes_history

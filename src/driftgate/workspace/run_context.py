@@ -16,6 +16,7 @@ from opentelemetry import context
 from opentelemetry import trace as otel
 
 from driftgate.agents.span_attributes import RawSpan
+from driftgate.contracts.under_test import is_under_test
 
 
 class Run(msgspec.Struct, eq=False):
@@ -28,6 +29,8 @@ class Run(msgspec.Struct, eq=False):
     # A replay's run, before the agent's own `@trace` is entered.
     is_unclaimed: bool = False
     is_incomplete: bool = False
+    # As it began: a run that has timed out may end after its test has.
+    is_test: bool = msgspec.field(default_factory=is_under_test)
     # It was left from another context than it was entered in, and so is still set in that one.
     is_left_behind: bool = False
     latest_start_ns: int = 0

@@ -11,6 +11,7 @@ import msgspec
 from driftgate.agents.manifest_forms import read_manifest
 from driftgate.agents.scores import GivenScore
 from driftgate.agents.traces import SOURCE_TYPES
+from driftgate.contracts.under_test import is_under_test
 from driftgate.errors import DriftgateError, InvalidInput, describe, suggest
 from driftgate.files.json_text import plain
 from driftgate.project.config import Project, project_around, root_for
@@ -111,10 +112,13 @@ def register_manifest(agent_name: str, **parts: Any) -> str | None:
 
     The keywords are those of a plain manifest: `tools`, `prompts`, `models`, `output_schema`, `version_label` and
     the rest. A tool is a mapping, a function, or a LangChain tool. If the store fails, or takes over five seconds,
-    the app goes on: a warning is logged, None is returned, and it is tried again in the background.
+    the app goes on: a warning is logged, None is returned, and it is tried again in the background. An app under
+    test is not deployed, so its manifest is only checked for faults.
     """
     manifest, client = _manifest(agent_name, parts), _client()
     read_manifest(manifest)
+    if is_under_test():
+        return None
     request = manifests.RegisterManifest(manifest, adopt=True)
     errand = Errand(lambda: client.call(manifests.register_manifest, request).manifest_id)
     recorder.registrations[agent_name] = errand
@@ -152,7 +156,10 @@ def score(
 
 def ingest_raw_batch(traces: Iterable[dict[str, Any]]) -> Ingested:
     """Store ready-made traces at once. Bad ones are listed under `errors`, and the rest are kept."""
-    return _client().call(ingest_traces, IngestTraces(plain(list(traces)), recorder.agent_name))
+    given = plain(list(traces))
+    if is_under_test():
+        given = [each | {"source_type": "evaluation"} if isinstance(each, dict) else each for each in given]
+    return _client().call(ingest_traces, IngestTraces(given, recorder.agent_name))
 
 
 def ingest_raw(trace: dict[str, Any]) -> str:
