@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from driftgate.contracts.aspects import SubChecks
 from driftgate.contracts.cases import fold
-from driftgate.contracts.settings import Probability, Settings
+from driftgate.contracts.settings import Probability
 from driftgate.evaluators.base import Evaluator, Grade, Subject
 from driftgate.evaluators.json_answers import container_of, value_of
 from driftgate.evaluators.structure import summarise
@@ -77,16 +78,6 @@ def _shape_faults(wanted: Any, got: Any, exact: bool, path: str = "$") -> Iterat
 def _forbidden_in(text: str) -> list[str]:
     text = text.lower().replace("’", "'")
     return [m[0] for m in _ANY_FORBIDDEN.finditer(text) if not text[max(m.start() - 1, 0) : m.start()].isalnum()]
-
-
-class SubChecks(Settings, frozen=True, kw_only=True):
-    length: bool = True
-    json_validity: bool = True
-    json_schema: bool = True
-    markdown_structure: bool = True
-    required_fields: bool = True
-    forbidden_content: bool = True
-    regex_match: bool = True
 
 
 class _Answer(NamedTuple):

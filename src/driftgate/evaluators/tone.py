@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from driftgate.contracts.aspects import SubDimensions
 from driftgate.contracts.settings import NonNegative, Probability, Settings
 from driftgate.evaluators.base import Evaluator, Grade, Subject
 from driftgate.evaluators.format import word_count
@@ -100,14 +101,6 @@ _DIMENSIONS = {
     "persona_consistency": _persona_consistency,
     "verbosity": _verbosity,
 }
-
-
-class SubDimensions(Settings, frozen=True, kw_only=True):
-    formality: bool = True
-    sentiment: bool = True
-    assertiveness: bool = True
-    persona_consistency: bool = True
-    verbosity: bool = True
 
 
 class Weights(Settings, frozen=True, kw_only=True):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from driftgate.contracts import aspects
 from driftgate.contracts.settings import Block, Count, Faults, NonNegative, Probability, Reader, Settings, Text
 from driftgate.errors import suggest
 from driftgate.files.documents import Document
@@ -42,14 +43,8 @@ class Factuality(Lenient, frozen=True):
     rag_faithfulness_only: bool = False
 
 
-class SubChecks(Lenient, frozen=True):
-    length: bool = True
-    json_validity: bool = True
-    json_schema: bool = True
-    markdown_structure: bool = True
-    required_fields: bool = True
-    forbidden_content: bool = True
-    regex_match: bool = True
+class SubChecks(aspects.SubChecks, frozen=True):
+    tolerates_unknown = True
 
 
 class Format(Lenient, frozen=True):
@@ -58,12 +53,8 @@ class Format(Lenient, frozen=True):
     strict_json: bool = False
 
 
-class SubDimensions(Lenient, frozen=True):
-    formality: bool = True
-    sentiment: bool = True
-    assertiveness: bool = True
-    persona_consistency: bool = True
-    verbosity: bool = True
+class SubDimensions(aspects.SubDimensions, frozen=True):
+    tolerates_unknown = True
 
 
 class Tone(Lenient, frozen=True):
