@@ -219,3 +219,15 @@ def test_compare_puts_backends_side_by_side(cli, write):
     assert (done.code, "-0.800 (real)" in done.out, "c2  pass  FAIL" in done.out) == (1, True, True)
     assert cli("report", "r.json").out == done.out
     assert (cli("compare", "c.json").code, cli("compare", "c.json", "-b", "good").code) == (2, 2)
+
+
+@pytest.mark.parametrize(("reply", "unsure"), [(GOOD, 0), ('{"pass": true}', 1)])
+def test_a_judge_that_gives_no_confidence_is_unsure(serve, reply, unsure):
+    run = driftgate.test(
+        {
+            "judge": model(serve(lambda seen: chat_reply(reply))),
+            "requirements": {"max_low_confidence_rate": 0.1},
+            "cases": [{"input": "q", "output": "a", "evaluators": [{"judge": "Polite"}]}],
+        }
+    )
+    assert run.exit_code == unsure
