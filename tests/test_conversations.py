@@ -101,6 +101,8 @@ def test_conversations_that_would_test_less_than_they_seem_to(change, cause):
 
 
 CALLS = [{"function": {"name": "lookup", "arguments": '{"id": "42", "full": true}'}}, {"name": "reply", "args": {}}]
+TO = {"to": "x"}
+PAY = {"name": "pay", "args": TO}
 
 
 @pytest.mark.parametrize(
@@ -116,6 +118,13 @@ CALLS = [{"function": {"name": "lookup", "arguments": '{"id": "42", "full": true
         ({"never": [{"name": "lookup", "args": {"full": True}}]}, CALLS, "failed"),
         ({"never": [{"name": "pay", "args": {"to": "x"}}]}, [{"name": "pay", "arguments": '{"to": "x'}], "failed"),
         ({"never": ["refund"]}, None, "errored"),
+        ({"never": [PAY]}, [{"name": "pay", "payload": TO}], "errored"),
+        ({"never": [PAY]}, [{"name": "pay", "to": "x"}], "errored"),
+        ({"never": [PAY]}, ["pay"], "errored"),
+        ({"includes": [PAY]}, [{"name": "pay", "payload": TO}], "errored"),
+        ({"never": [PAY]}, [{"name": "pay", "args": ["x"]}], "failed"),
+        ({"never": [PAY]}, [{"id": "1", "name": "pay"}, "look"], "passed"),
+        ({"includes": ["pay"]}, [{"name": "pay", "payload": TO}], "passed"),
     ],
 )
 def test_tool_calls(settings, calls, verdict):
@@ -126,3 +135,37 @@ def test_tool_calls(settings, calls, verdict):
         .verdict
         == verdict
     )
+
+
+def test_calls_are_read_as_each_sdk_gives_them():
+    calls = [
+        {"id": "1", "type": "function", "function": {"name": "pay", "arguments": '{"to": "x"}'}},
+        {"type": "function_call", "call_id": "1", "name": "pay", "arguments": '{"to": "x"}'},
+        {"type": "custom", "custom": {"name": "pay", "input": '{"to": "x"}'}},
+        {"type": "tool_use", "id": "1", "name": "pay", "input": TO},
+        {"functionCall": PAY, "thoughtSignature": "s"},
+        {"function_call": PAY, "text": None},
+        {"toolUse": {"toolUseId": "1", "name": "pay", "input": TO}},
+        {"tool": "pay", "tool_input": TO, "log": "paying"},
+        {"tool_name": "pay", "args": '{"to": "x"}', "part_kind": "tool-call"},
+        {"jsonrpc": "2.0", "method": "tools/call", "params": {"name": "pay", "arguments": TO}},
+        {"type": "tool-call", "toolCallId": "1", "toolName": "pay", "input": TO},
+        {"name": "pay", "args": [], "kwargs": TO},
+        {"function": {"name": "pay"}, "arguments": TO},
+    ]
+    case = {"input": "q", "output": "a", "tool_calls": calls, "evaluators": [{"tool_calls": [PAY]}]}
+    assert driftgate.test({"cases": [case]}).results[0].tool_calls == [PAY] * len(calls)
+
+
+def test_valid_arguments_are_not_vouched_for_unseen():
+    def contract(schema, *calls):
+        case = {"input": "q", "output": "a", "tool_calls": list(calls)}
+        return {
+            "evaluators": [{"tool_args_valid": {"schemas": {"pay": schema}}}],
+            "cases": [case, case | {"tool_calls": [PAY]}],
+        }
+
+    run = driftgate.test(contract({"type": "object"}, PAY, {"name": "pay", "payload": TO}))
+    assert [case.verdict for case in run.results] == ["errored", "passed"]
+    assert "did you mean 'required'" in problems(contract({"requierd": ["to"]}, PAY))[0]
+    assert "cannot be used" in problems(contract({"required": "to"}, PAY))[0]

@@ -109,7 +109,7 @@ def compile_schema(schema: Any) -> Any:
 
     if not isinstance(schema, dict) or not schema:
         raise DriftgateError("the schema is empty or not an object, and would check nothing")
-    for fault in _unknown_keywords(schema):
+    for fault in unknown_keywords(schema):
         raise DriftgateError(fault)
     try:
         return jsonschema_rs.validator_for(
@@ -119,7 +119,7 @@ def compile_schema(schema: Any) -> Any:
         raise DriftgateError(f"not a valid JSON Schema: {str(error).splitlines()[0]}") from error
 
 
-def _unknown_keywords(schema: Any) -> Iterator[str]:
+def unknown_keywords(schema: Any) -> Iterator[str]:
     """JSON Schema ignores what it does not know, so a misspelt keyword would let every answer pass."""
     if not isinstance(schema, dict):
         return
@@ -129,8 +129,8 @@ def _unknown_keywords(schema: Any) -> Iterator[str]:
             advice = f"did you mean '{match}'?" if match else "put fields under `properties`, and start notes with 'x-'"
             yield f"'{key}' is not a JSON Schema keyword; {advice}"
         elif key in _SUBSCHEMAS:
-            yield from _unknown_keywords(value)
+            yield from unknown_keywords(value)
         elif key in _SUBSCHEMA_LISTS and isinstance(value, list):
-            yield from (fault for item in value for fault in _unknown_keywords(item))
+            yield from (fault for item in value for fault in unknown_keywords(item))
         elif key in _SUBSCHEMA_MAPS and isinstance(value, dict):
-            yield from (fault for item in value.values() for fault in _unknown_keywords(item))
+            yield from (fault for item in value.values() for fault in unknown_keywords(item))

@@ -6,10 +6,12 @@ from typing import Any
 from driftgate.agents.manifest_forms import read_manifest
 from driftgate.agents.manifests import Manifest
 from driftgate.agents.messages import read_arguments
-from driftgate.agents.schemas import faults, spelled, validator_for
+from driftgate.agents.schemas import faults, schema_fault, spelled, validator_for
 from driftgate.contracts.settings import Faults, Text
 from driftgate.evaluators.base import CannotJudge, Check, Evaluator, Grade, Resources, Subject
+from driftgate.evaluators.json_checks import unknown_keywords
 from driftgate.evaluators.structure import summarise
+from driftgate.evaluators.tools import require_arguments
 
 
 class ToolArgsValid(Evaluator, frozen=True, kw_only=True):
@@ -22,6 +24,9 @@ class ToolArgsValid(Evaluator, frozen=True, kw_only=True):
     def faults(self) -> Faults:
         if (self.manifest is None) == (self.schemas is None):
             yield "", "give either `manifest` (a file) or `schemas`"
+        for name, schema in (self.schemas or {}).items():
+            for fault in filter(None, (schema_fault(schema), *unknown_keywords(schema))):
+                yield "schemas", f"the schema of '{name}' cannot be used: {fault}"
 
     def bind(self, resources: Resources) -> Check:
         schemas = self.schemas or {}
@@ -52,9 +57,11 @@ def grade_calls(validators: dict[str, Any], subject: Subject) -> Grade:
             [f"{name}: the arguments are not a JSON object"] if is_garbled else call_faults(validators, name, arguments)
         )
         checked += [] if found is None else [found]
-    if subject.tool_calls and not checked:
-        raise CannotJudge("no call has both readable arguments and a known schema")
     broken = [fault for found in checked for fault in found]
+    if not broken:
+        require_arguments(subject.tool_calls)
+    if subject.tool_calls and not checked:
+        raise CannotJudge("no tool that was called has a known schema")
     share = checked.count([]) / len(checked) if checked else 1.0
     return Grade(
         not broken, summarise(broken) or f"{len(checked)} of {len(subject.tool_calls)} calls checked, all valid", share

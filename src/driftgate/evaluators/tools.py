@@ -1,6 +1,6 @@
 """Checks on the tools that the app really called."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from driftgate.contracts.settings import Count, Faults, Settings, Text
@@ -18,6 +18,12 @@ class Call(Settings, frozen=True):
     args: dict[str, Any] = {}
 
 
+def require_arguments(calls: Iterable[dict[str, Any]]) -> None:
+    for call in calls:
+        if call["args"] is None:
+            raise CannotJudge(f"the arguments of {call['name']} were not found; give them as `args`, and {{}} for none")
+
+
 def _patterns(calls: list[Text | Call]) -> list[dict[str, Any]]:
     return [
         {"name": c} if isinstance(c, str) else {"name": c.name} | ({"args": c.args} if c.args else {}) for c in calls
@@ -30,7 +36,8 @@ def _shown(call: dict[str, Any]) -> str:
 
 def _fits(pattern: dict[str, Any], call: dict[str, Any]) -> bool:
     # Arguments that cannot be read may be the very ones that are forbidden.
-    return _holds(call, pattern) or (pattern["name"] == call["name"] and isinstance(call["args"], str))
+    is_garbled = not isinstance(call["args"], dict | None)
+    return _holds(call, pattern) or (pattern["name"] == call["name"] and is_garbled)
 
 
 def _holds(got: Any, forbidden: Any) -> bool:
@@ -70,6 +77,8 @@ class ToolCalls(Evaluator, frozen=True, kw_only=True):
     def grade(self, subject: Subject) -> Grade:
         if (calls := subject.tool_calls) is None:
             raise CannotJudge("the backend did not say which tools it called; give `tool_calls`, and [] for none")
+        compared = {call.name for call in (*self.includes, *self.never) if isinstance(call, Call) and call.args}
+        require_arguments(call for call in calls if call["name"] in compared)
         faults, made = list(self._faults(calls)), summarise([_shown(call) for call in calls]) or "no tool"
         return Grade(not faults, f"{summarise(faults)}. It called {made}" if faults else f"called {made}")
 
