@@ -143,7 +143,7 @@ class Grader:
     def grade(self, shape: Shape, calls: Sequence[Call] = (), trace: Trace | None = None) -> Graded:
         """`calls` and `trace` may be left out where the shape does not need them."""
         if trace and self._prompts_matter and shape.prompts is None:
-            shape = msgspec.structs.replace(shape, prompts=quoted_prompts(trace, self.transition.old))
+            shape = msgspec.structs.replace(shape, prompts=quoted_prompts(self.transition.old, trace.quotes))
         if (findings := self._by_shape.get(shape)) is None:
             findings = self._by_shape[shape] = [*self._of_tools(shape), *self._of_other_changes(shape)]
             findings += self._of_missing_parts(shape, findings) if shape.incomplete else ()

@@ -3,7 +3,7 @@
 Most traces share one of a few shapes, so a check grades each shape once and counts the traces that have it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -30,28 +30,29 @@ class Shape(msgspec.Struct, frozen=True, gc=False):
     incomplete: bool = False
 
 
-def quoted_prompts(trace: Trace, manifest: Manifest) -> frozenset[str]:
+def quoted_prompts(manifest: Manifest, quotes: Callable[[str], bool]) -> frozenset[str]:
     # With one prompt there is nothing to tell apart: a change to it touches every trace.
     if len(manifest.prompts) < 2:
         return _NONE
-    return frozenset([name for name, text in manifest.prompts.items() if trace.quotes(text)])
+    return frozenset([name for name, text in manifest.prompts.items() if quotes(text)])
 
 
-def shape_of(trace: Trace, calls: Sequence[Call], source: Manifest | None, observed_id: str | None) -> Shape:
+def shape_of(trace: Trace, calls: Sequence[Call]) -> Shape:
+    """As far as the trace alone tells it, with no manifest."""
     llm_calls = trace.llm_calls or ()
     subagents = [call.agent_name for call in llm_calls if call.agent_name]
     if trace.spans:
         subagents += [span.name for span in trace.spans if span.span_type in ("agent", "handoff")]
     return Shape(
         trace.agent_name,
-        source.id if source else None,
+        None,
         trace.source_type or "production",
         bool(trace.user_input_preview or trace.input),
         frozenset([call.name for call in calls]),
         frozenset([call.model_name for call in llm_calls]),
         frozenset(trace.skills) if trace.active_skills else _NONE,
         frozenset(subagents) if subagents else _NONE,
-        quoted_prompts(trace, source) if source else None,
-        observed_id,
+        None,
+        None,
         bool(trace.incomplete),
     )

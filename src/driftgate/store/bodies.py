@@ -4,7 +4,7 @@ In a packed document a text's JSON is replaced by its hash between two NUL bytes
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -24,14 +24,17 @@ class Packer:
     """Packs documents outside a transaction; `save` then stores their texts inside the one that stores them."""
 
     def __init__(self) -> None:
+        self._markers: dict[bytes, bytes] = {}
         self._texts: dict[bytes, bytes] = {}
 
     def pack(self, data: bytes, shared: Iterable[Any]) -> bytearray:
         """A bytearray, which SQLite's driver takes without first looking for an adapter."""
         packed = bytearray(data)
         for content in map(encode, shared):
-            if (marker := self._texts.get(content)) is None:
-                marker = self._texts[content] = b"\0%s\0" % hashlib.sha256(content).hexdigest()[:32].encode()
+            if (marker := self._markers.get(content)) is None:
+                digest = hashlib.sha256(content).hexdigest()[:32].encode()
+                self._texts[digest] = content
+                marker = self._markers[content] = b"\0%s\0" % digest
             # Searching for the whole text, as `replace` does, costs more than all the rest of packing.
             start, at = content[:_PROBE], 0
             while (at := packed.find(start, at) + 1) > 0:
@@ -41,13 +44,11 @@ class Packer:
 
     def document(self, body: bytes) -> dict[str, Any]:
         """What was packed here."""
-        for content, marker in self._texts.items():
-            body = body.replace(marker, content)
-        document: dict[str, Any] = _decode(body)
+        document: dict[str, Any] = _decode(_whole(body, self._texts.__getitem__))
         return document
 
     def save(self, connection: Connection) -> None:
-        contents = {marker[1:-1].decode(): content for content, marker in self._texts.items()}
+        contents = {digest.decode(): content for digest, content in self._texts.items()}
         stored = present(connection, tables.texts.c.hash, contents)
         insert_rows(connection, tables.texts, [row for row in contents.items() if row[0] not in stored])
 
@@ -62,13 +63,17 @@ class Unpacker:
         return bytes(self._connection.execute(query).scalar_one())
 
     def data(self, body: bytes) -> bytes:
-        parts = body.split(b"\0")
-        parts[1::2] = map(self._text, parts[1::2])
-        return b"".join(parts)
+        return _whole(body, self._text)
 
     def document(self, body: bytes) -> dict[str, Any]:
         document: dict[str, Any] = _decode(self.data(body))
         return document
+
+
+def _whole(body: bytes, text_with_hash: Callable[[bytes], bytes]) -> bytes:
+    parts = body.split(b"\0")
+    parts[1::2] = map(text_with_hash, parts[1::2])
+    return b"".join(parts)
 
 
 def hashes_in(body: bytes) -> list[str]:

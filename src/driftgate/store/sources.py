@@ -1,20 +1,24 @@
 """Which manifest each arriving trace ran under, and what production traces say about which is deployed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import lru_cache
 
-from driftgate.agents.calls import Call
 from driftgate.agents.manifests import Manifest, is_model
-from driftgate.agents.observed import Seen
+from driftgate.agents.shapes import quoted_prompts
 from driftgate.agents.traces import Trace
 from driftgate.files.json_text import encode
+from driftgate.store.arrivals import Arrival
 from driftgate.store.catalog import Catalog
+
+# The fields `source_id`, `prompts` and `observed_id` of a shape.
+Origin = tuple[str | None, frozenset[str] | None, str | None]
 
 
 class Sources:
-    """Follows one agent through one transaction."""
+    """Follows one agent through one transaction. `read` gives a whole trace by its id."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, catalog: Catalog, read: Callable[[str], Trace]) -> None:
+        self._catalog, self._read = catalog, lru_cache(1)(read)
         self._shown: dict[bytes, str] = {}
         self._seen_at: dict[str, int] = {}
         self._follow_active()
@@ -25,41 +29,47 @@ class Sources:
         self._live_at: int | None = catalog.active.live_at if catalog.active else None
         self._candidates = [row.id for row in reversed(catalog.declared) if row.status == "candidate"]
 
-    def observed_of(self, trace: Trace, seen: Seen | None, started_at: int) -> str | None:
+    def origin_of(self, trace: Arrival) -> Origin:
+        observed_id = self._observed_of(trace)
+        if (source := self._source_of(trace)) is None:
+            return None, None, observed_id
+        return source.id, quoted_prompts(source, lambda text: self._read(trace.id).quotes(text)), observed_id
+
+    def _observed_of(self, trace: Arrival) -> str | None:
         """The observed manifest that it cites. If it cites none that is stored here, one is made of what it shows."""
         found = self._catalog.cited_ids.get(trace.manifest_id) if trace.manifest_id else None
-        if found is None and seen and trace.source_type == "production":
+        if found is None and (seen := trace.seen) and trace.shape.source_type == "production":
             if (key := encode(seen)) not in self._shown:
-                self._shown[key] = self._catalog.register(seen.snapshot(trace.agent_name))[0].id
+                self._shown[key] = self._catalog.register(seen.snapshot(trace.shape.agent_name))[0].id
             found = self._shown[key]
         if found is None or self._catalog.rows[found].status != "observed":
             return None
-        if trace.source_type == "production":
-            self._seen_at[found] = max(started_at, self._seen_at.get(found, started_at))
+        if trace.shape.source_type == "production":
+            self._seen_at[found] = max(trace.started_at, self._seen_at.get(found, trace.started_at))
         return found
 
-    def source_of(self, trace: Trace, calls: Sequence[Call], started_at: int) -> Manifest | None:
+    def _source_of(self, trace: Arrival) -> Manifest | None:
         cited = self._catalog.declared_ids.get(trace.manifest_id) if trace.manifest_id else None
-        if trace.source_type == "production" and (self._live_at is None or started_at > self._live_at):
-            deployed = cited or (self._proven_by(trace, calls) if self._candidates else None)
+        if trace.shape.source_type == "production" and (self._live_at is None or trace.started_at > self._live_at):
+            deployed = cited or (self._proven_by(trace) if self._candidates else None)
             if deployed and (self._active is None or deployed != self._active.id):
                 self.finish()
-                self._catalog.activate(deployed, started_at, str(trace.id))
+                self._catalog.activate(deployed, trace.started_at, trace.id)
                 self._follow_active()
-            self._live_at = started_at
+            self._live_at = trace.started_at
         return self._catalog.get(cited) if cited else self._active
 
-    def _proven_by(self, trace: Trace, calls: Sequence[Call]) -> str | None:
+    def _proven_by(self, trace: Arrival) -> str | None:
         """The newest candidate that has all that the trace used, some of which the active manifest lacks."""
         if (active := self._active or self._catalog.merged()) is None:
             return None
-        tools, models = {call.name for call in calls}, {call.model_name for call in trace.llm_calls or ()}
+        tools, models = trace.shape.tools, trace.shape.models
 
         def covered(manifest: Manifest) -> set[str]:
             return {used for used in models if any(is_model(used, model) for model in manifest.model_ids)}
 
         def quoted(manifest: Manifest) -> list[str]:
-            return [text for text in manifest.prompts.values() if trace.quotes(text)]
+            return [text for text in manifest.prompts.values() if self._read(trace.id).quotes(text)]
 
         def beyond(some: list[str], others: list[str]) -> bool:
             # A prompt that was only shortened is still quoted by every trace of the longer one.

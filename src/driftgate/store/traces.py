@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 from driftgate.agents.calls import Call, tool_calls
 from driftgate.agents.chat_logs import FROM_MESSAGES
 from driftgate.agents.messages import messages_in
-from driftgate.agents.observed import Seen, seen_in
+from driftgate.agents.observed import seen_in
 from driftgate.agents.scores import EVALUATOR, HUMAN, Score, roll_up
 from driftgate.agents.shapes import Shape, shape_of
 from driftgate.agents.span_attributes import RawSpan
@@ -20,10 +20,11 @@ from driftgate.agents.traces import BadTrace, Trace, now, period, read_trace
 from driftgate.agents.turns import join_turns
 from driftgate.files.json_text import encode
 from driftgate.redaction import Redactor
+from driftgate.store.arrivals import Arrival
 from driftgate.store.bodies import SHORTEST_SHARED, Packer, Unpacker, hashes_in
 from driftgate.store.catalog import Catalog
 from driftgate.store.database import in_batches, insert_rows, present, streamed, take_seqs
-from driftgate.store.sources import Sources
+from driftgate.store.sources import Origin, Sources
 from driftgate.store.tables import (
     annotations,
     bodies,
@@ -67,15 +68,6 @@ def refuse_large(data: bytes) -> None:
         raise BadTrace(f"the trace is larger than the limit of {MAX_TRACE_BYTES:,} bytes")
 
 
-class _Ready(msgspec.Struct, gc=False):
-    id: str
-    trace: Trace
-    calls: list[Call]
-    period: tuple[int, int]
-    body: bytearray
-    seen: Seen | None
-
-
 class Batch:
     """Traces are checked and packed by `add`, so that the transaction in `store` is short."""
 
@@ -83,12 +75,14 @@ class Batch:
         self._refuses_clashes = refuse_clashes
         # From then on `store` mostly waits for the database.
         self.has_rows = threading.Event()
-        self._ready: dict[str, _Ready] = {}
+        self._ready: dict[str, Arrival] = {}
         self._turns: list[tuple[str, dict[str, Any]]] = []
         self._packer = Packer()
         self._redactor = Redactor()
         self._arrival = now()
-        self._shape_ids: dict[Shape, int] = {}
+        self._own_shapes: dict[Shape, Shape] = {}
+        self._shape_ids: dict[tuple[Shape, Origin], int] = {}
+        self._shapes: dict[int, Shape] = {}
 
     def add(self, document: Any, data: bytes | None = None, spans: Sequence[RawSpan] = ()) -> str:
         """The trace's id. `data` is the document's JSON and `spans` what it was made from, if those are at hand."""
@@ -114,13 +108,27 @@ class Batch:
         return trace_id
 
     def _prepare(self, trace_id: str, trace: Trace, data: bytes, spans: Sequence[RawSpan] = ()) -> None:
-        was_whole, times = not trace.incomplete, period(trace, self._arrival)
+        was_whole, (started_at, ended_at) = not trace.incomplete, period(trace, self._arrival)
         calls = [Call(call.name, call.args, call.wrapper) for call in tool_calls(trace)]
         if was_whole and trace.incomplete:
             data = encode(msgspec.json.decode(data) | {"incomplete": True})
-        seen = seen_in(trace, calls, spans) if trace.made_from or trace.tools else None
-        body = self._packer.pack(data, shared_texts(trace))
-        self._ready[trace_id] = _Ready(trace_id, trace, calls, times, body, seen)
+        shape = shape_of(trace, calls)
+        self._ready[trace_id] = Arrival(
+            trace_id,
+            self._own_shapes.setdefault(shape, shape),
+            trace.manifest_id,
+            seen_in(trace, calls, spans) if trace.made_from or trace.tools else None,
+            trace.status,
+            None if trace.session_id is None else storable(str(trace.session_id)),
+            started_at,
+            ended_at,
+            trace.status == "success" and bool(trace.answer.strip()),
+            _latest(score.settled("custom") for score in trace.eval_scores) if trace.eval_scores else (),
+            trace.tokens,
+            sum([call.cost_usd or 0.0 for call in trace.llm_calls or ()]),
+            bytearray(encode(calls)),
+            self._packer.pack(data, shared_texts(trace)),
+        )
 
     def _join_turns(self, connection: Connection) -> set[str]:
         """The ids of the stored turns that have grown."""
@@ -151,11 +159,11 @@ class Batch:
         sources: dict[str, Sources] = {}
         trace_rows, score_rows = [], []
         for seq, ready in numbered:
-            name = ready.trace.agent_name
+            name = ready.shape.agent_name
             if name not in sources:
-                sources[name] = Sources(Catalog(connection, name))
-            given = _given_scores(ready.trace) if ready.trace.eval_scores and ready.id not in replaced else []
-            trace_rows.append(self._row(seq, ready, sources[name], given))
+                sources[name] = Sources(Catalog(connection, name), lambda key: read_trace(self._unpacked(key)))
+            given = ready.scores if ready.id not in replaced else ()
+            trace_rows.append(self._row(seq, ready, sources[name].origin_of(ready), given))
             if given:
                 score_rows += [_score_row(seq, score) for score in given]
         for each in sources.values():
@@ -171,19 +179,21 @@ class Batch:
         for seq in present(connection, scores.c.seq, replaced.values()):
             put_scores(connection, seq, [])
         for trace_id in grown:
-            sent = _given_scores(self._ready[trace_id].trace)
+            sent = self._ready[trace_id].scores
             put_scores(connection, replaced[trace_id], [each for each in sent if each.source not in (EVALUATOR, HUMAN)])
         return len(fresh)
 
-    def _queue_for_scoring(self, connection: Connection, stored: list[tuple[int, _Ready]], old: dict[str, int]) -> None:
+    def _queue_for_scoring(
+        self, connection: Connection, stored: list[tuple[int, Arrival]], old: dict[str, int]
+    ) -> None:
         """A replay is scored when it is linked. Any other trace that was rewritten has outgrown its scores."""
-        waiting = [(seq, ready) for seq, ready in stored if ready.trace.source_type != "eval_replay"]
+        waiting = [(seq, ready) for seq, ready in stored if ready.shape.source_type != "eval_replay"]
         forget_evaluator_scores(connection, [seq for seq, ready in waiting if ready.id in old])
         if waiting and (agents := set(connection.scalars(select(evaluators.c.agent_name)))):
             rows = [
-                (seq, self._arrival + _WAIT_FOR_THE_REST * bool(ready.trace.incomplete))
+                (seq, self._arrival + _WAIT_FOR_THE_REST * ready.shape.incomplete)
                 for seq, ready in waiting
-                if "" in agents or ready.trace.agent_name in agents
+                if "" in agents or ready.shape.agent_name in agents
             ]
             insert_rows(connection, unscored, rows)
 
@@ -199,45 +209,40 @@ class Batch:
             seqs |= found
         return seqs
 
-    def _row(self, seq: int, ready: _Ready, sources: Sources, given: list[Score]) -> tuple[Any, ...]:
-        trace, (started_at, ended_at) = ready.trace, ready.period
-        observed_id = sources.observed_of(trace, ready.seen, started_at)
-        shape = shape_of(trace, ready.calls, sources.source_of(trace, ready.calls, started_at), observed_id)
-        if (shape_id := self._shape_ids.get(shape)) is None:
+    def _row(self, seq: int, ready: Arrival, origin: Origin, given: Sequence[Score]) -> tuple[Any, ...]:
+        if (shape_id := self._shape_ids.get((ready.shape, origin))) is None:
+            source_id, prompts, observed_id = origin
+            shape = msgspec.structs.replace(ready.shape, source_id=source_id, prompts=prompts, observed_id=observed_id)
             digest = hashlib.sha256(encode(shape, sort_keys=True)).digest()
-            shape_id = self._shape_ids[shape] = int.from_bytes(digest[:8], signed=True)
-        is_complete = trace.status == "success" and bool(trace.answer.strip())
-        quality, average = roll_up(is_complete, given) if given or not is_complete else (None, None)
+            shape_id = self._shape_ids[ready.shape, origin] = int.from_bytes(digest[:8], signed=True)
+            self._shapes[shape_id] = shape
+        quality, average = roll_up(ready.is_complete, given) if given or not ready.is_complete else (None, None)
         return (
             seq,
             ready.id,
-            storable(trace.agent_name),
+            storable(ready.shape.agent_name),
             shape_id,
-            trace.status,
-            None if trace.session_id is None else storable(str(trace.session_id)),
-            started_at,
-            ended_at,
+            ready.status,
+            ready.session_id,
+            ready.started_at,
+            ready.ended_at,
             self._arrival,
-            is_complete,
+            ready.is_complete,
             quality,
             average,
-            trace.tokens,
-            sum([call.cost_usd or 0.0 for call in trace.llm_calls or ()]),
-            bytearray(encode(ready.calls)),
+            ready.tokens,
+            ready.cost_usd,
+            ready.calls,
         )
 
     def _save_shapes(self, connection: Connection) -> None:
-        stored = present(connection, shapes.c.id, self._shape_ids.values())
+        stored = present(connection, shapes.c.id, self._shapes)
         rows = [
             (shape_id, storable(shape.agent_name), shape.source_id, shape.source_type, encode(shape))
-            for shape, shape_id in self._shape_ids.items()
+            for shape_id, shape in self._shapes.items()
             if shape_id not in stored
         ]
         insert_rows(connection, shapes, rows)
-
-
-def _given_scores(trace: Trace) -> list[Score]:
-    return _latest(score.settled("custom") for score in trace.eval_scores or ())
 
 
 def _latest(given: Iterable[Score]) -> list[Score]:
