@@ -2,11 +2,11 @@
 
 import os
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import quote
 
-from driftgate.files.json_text import encode, map_strings
+from driftgate.files.json_text import BadJson, encode, map_strings, parse
 
 REDACTED = "[REDACTED]"
 _SECRET_NAME = re.compile(
@@ -48,19 +48,24 @@ def _is_key(name: str, value: str) -> bool:
     return mixed > 3 or not all(map(_NAME_PART.fullmatch, parts))
 
 
+@lru_cache(4)
+def _secrets_among(environment: tuple[tuple[str, str], ...], named: frozenset[str]) -> tuple[list[str], set[bytes]]:
+    """Their spellings, longest first, and how those start in JSON."""
+    values = set(named)
+    for name, value in environment:
+        if is_secret_name(name) or _is_key(name.upper(), value.strip()):
+            values.add(value.strip())
+        values.update(_URL_PASSWORD.findall(value))
+    usable = [value for value in values if could_be_secret(value) and value.isprintable()]
+    spellings = {spelling for value in usable for spelling in (value, quote(value, safe=""))}
+    return sorted(spellings, key=len, reverse=True), {encode(secret[:_SHORTEST])[1:-1] for secret in spellings}
+
+
 class Redactor:
     """Hides the credentials that this process can see when the redactor is made."""
 
     def __init__(self) -> None:
-        values = set(_named)
-        for name, value in os.environ.items():
-            if is_secret_name(name) or _is_key(name.upper(), value.strip()):
-                values.add(value.strip())
-            values.update(_URL_PASSWORD.findall(value))
-        usable = [value for value in values if could_be_secret(value) and value.isprintable()]
-        spellings = {spelling for value in usable for spelling in (value, quote(value, safe=""))}
-        self._secrets = sorted(spellings, key=len, reverse=True)
-        self._starts = {encode(secret[:_SHORTEST])[1:-1] for secret in self._secrets}
+        self._secrets, self._starts = _secrets_among(tuple(os.environ.items()), frozenset(_named))
 
     def text(self, text: str) -> str:
         for secret in self._secrets:
@@ -82,8 +87,16 @@ class Redactor:
 
     def suspects(self, value: Any) -> bool:
         """False if there is certainly nothing to hide."""
-        data = encode(value) if self._starts else b""
-        return any(start in data for start in self._starts)
+        return bool(self._starts) and any(map(encode(value).__contains__, self._starts))
+
+    def is_in_json(self, data: bytes) -> bool:
+        """Whether `value` would hide something in it."""
+        if not any(map(data.__contains__, self._starts)):
+            return False
+        try:
+            return bool(map_strings(value := parse(data), self.text) != value)
+        except (BadJson, UnicodeDecodeError):
+            return False
 
     def value(self, value: Any) -> Any:
         return map_strings(value, self.text) if self.suspects(value) else value

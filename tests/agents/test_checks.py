@@ -199,6 +199,13 @@ SCHEMAS = st.sampled_from(
         *({"type": "array", "items": TEXT}, {"enum": ["a", "b"]}, {"enum": ["A", "c"], "x-value-map": {"b": "c"}}),
     ]
 )
+OPTIONALS = [
+    lambda part: {"anyOf": [part, {"type": "null"}]},
+    lambda part: {"oneOf": [{"const": None}, part]},
+    lambda part: {"anyOf": [{"anyOf": [{"not": {}}, part]}, {"type": ["null"]}]},
+    lambda part: part | {"nullable": True},
+]
+SCHEMAS |= st.builds(lambda optional, part: optional(part), st.sampled_from(OPTIONALS[:3]), SCHEMAS)
 VALUES = st.sampled_from(["a", "b", "7", "07", 1, 7, None, ["a"]])
 
 
@@ -208,6 +215,34 @@ def objects(names):
             lambda required: {"type": "object", "properties": properties, "required": sorted(required)}
         )
     )
+
+
+@pytest.mark.parametrize("optional", OPTIONALS)
+def test_an_optional_is_repaired_as_what_it_holds(optional):
+    def tools(wrap, **properties):
+        return [tool("a", **{name: wrap(part) for name, part in properties.items()})]
+
+    api, letters = Api(), {"enum": ["a", "b"]}
+    old = tools(dict, user_id=NUMBER) + tools(optional, n=NUMBER, kind=letters, tag=letters)
+    old[0]["schema"]["properties"] |= old.pop()["schema"]["properties"]
+    old_id = api.register(old)
+    api.add(trace("q", ("a", {"user_id": 1, "n": 7, "kind": "a", "tag": "b"}), ("a", {"n": None})))
+    tags = {"type": "array", "items": letters}
+    new_id = api.register(tools(optional, userId=NUMBER, n=TEXT, kind={"enum": ["A", "B"]}, tag=tags))
+    api.apply_repair(old_manifest_id=old_id, new_manifest_id=new_id)
+    calls = api.export_traces(repaired_to=new_id)[0]["llm_calls"][0]["tool_calls"]
+    assert [call["args"] for call in calls] == [{"userId": 1, "n": "7", "kind": "A", "tag": ["b"]}, {"n": None}]
+
+
+def test_a_fault_within_an_optional_is_named_by_its_own_path():
+    def tools(most):
+        return [tool("a", leg=OPTIONALS[0](tool("", seats=NUMBER | {"maximum": most})["schema"]))]
+
+    api = Api()
+    api.register(tools(9))
+    api.add(trace("q", ("a", {"leg": {"seats": 7}})))
+    (finding,) = api.check(tools(5))["traces"][0]["findings"]
+    assert (finding["path"], finding["message"]) == ("leg.seats", "7 is greater than the maximum of 5")
 
 
 def test_a_repaired_call_always_validates_and_the_original_comes_back():

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import random
 import re
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 from agent_kit import PAIR, TEXT, Api, tool, trace
 from stores import on_both_databases, store  # noqa: F401
 
+from driftgate.agents import masking
 from driftgate.agents.masking import Masker
 from driftgate.errors import DriftgateError
 from driftgate.redaction import Redactor
@@ -218,6 +220,22 @@ def test_a_push_is_private_and_refuses_a_public_repository(cli, folder):
 )
 def test_only_the_sensitive_part_is_masked(template, hidden):
     assert re.sub(r"<[A-Z]+_1>", "…", Masker().text(template.format(hidden))) == template.format("…")
+
+
+def test_looking_for_cues_first_hides_no_less(monkeypatch):
+    parts = r"""a@b.co a%40b.co a\u0040b.co sk- SG. ya29. eyJ AKIA ASIA AIza ABCDEFGH01234567 abcdefgh . + 1 555
+        0123 ( ) - : = " //u:p Authorization Basic Bearer Phone FAX cell Tel Call Text Reach me
+        API Key Secret passwd pwd Token is"""
+    rng, words = (
+        random.Random(0),
+        [*parts.split(), " ", " ", " ", "call me ", "5551234567", "-----BEGIN PRIVATE KEY-----"],
+    )
+    texts = ["".join(rng.choices(words, k=rng.randint(2, 6))) for _ in range(5000)]
+    masked = list(map(Masker().text, texts))
+    for name in ("_IN_PLACE_CUE", "_NAMED_CUE"):
+        monkeypatch.setattr(masking, name, re.compile(""))
+    monkeypatch.setattr(masking, "_SENSITIVE_CUES", [re.compile("")])
+    assert list(map(Masker().text, texts)) == masked != texts
 
 
 def test_ordinary_text_is_not_masked():

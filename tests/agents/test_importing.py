@@ -211,3 +211,14 @@ def test_langfuse_exports_keep_conversations_and_scores(write):
     whole = {"trace": root | {"id": "u"}, "observations": [generation | {"traceId": "u"}]}
     assert import_files(api.workspace, [write("one.json", whole)], origin="langfuse").imported_count == 1
     assert api.trace_stats()["total_tokens"] == 10
+
+
+def test_an_import_says_that_it_hid_a_credential(cli, write):
+    rows = [
+        trace("My key is sk-abc123def456"),
+        trace("Mine is sk-abc999"),
+        {"messages": [{"role": "user", "content": "sk-abc123def456"}]},
+    ]
+    done = cli("traces", "import", write("t.jsonl", rows), "--agent", "bot", env={"SHOP_API_KEY": "sk-abc123def456"})
+    assert "In 2 rows, the value of a credential in your environment became [REDACTED]." in done.out
+    assert json.dumps(Api().export_traces()).count("sk-abc") == 1

@@ -54,6 +54,12 @@ _NAMED = re.compile(
     )""",
     re.VERBOSE,
 )
+# Every match of a pattern above holds one of its cues, which are ten times quicker to look for.
+_IN_PLACE_CUE = re.compile("://|authorization|bearer")
+_SENSITIVE_CUES = [
+    re.compile(cue) for cue in (r"@|%40|\\u0040|-----|eyJ|AKIA|ASIA|AIza", r"[-_.][\w-]{16}", r"\d(?:\W{0,2}\d){6}")
+]
+_NAMED_CUE = re.compile(f"{_PHONE_WORDS}|cell|tel|call me|text me|reach me|key|secret|pass|pwd|token")
 _PHONE_NAME = re.compile(rf"(?i){_PHONE_WORDS}|(?<![a-z])(?:cell|tel)(?![a-z])")
 _PHONE_VALUE = re.compile(r"(?i)(?=(?:\D*\d){7})[\d ().+-]{7,25}(?:(?:x|ext\.?) ?\d{1,6})?")
 _SECRET_ENDING = re.compile(rf"(?i)(?:{_SECRET_WORDS})$", re.VERBOSE)
@@ -120,7 +126,12 @@ class Masker:
                 return text if masked == data else as_text(masked)
         for secret in self._redactor.found_in(text):
             text = re.sub(re.escape(secret), lambda match: self._placeholder("key", match[0]), text)
-        return _NAMED.sub(self._named, _SENSITIVE.sub(self._last_group, _IN_PLACE.sub(self._last_group, text)))
+        lower = text.lower()
+        if _IN_PLACE_CUE.search(lower):
+            text = _IN_PLACE.sub(self._last_group, text)
+        if any(cue.search(text) for cue in _SENSITIVE_CUES):
+            text = _SENSITIVE.sub(self._last_group, text)
+        return _NAMED.sub(self._named, text) if _NAMED_CUE.search(lower) else text
 
     def value(self, value: Any, name: str = "") -> Any:
         if isinstance(value, dict):

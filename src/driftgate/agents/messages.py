@@ -257,7 +257,7 @@ def _python_literal(text: str) -> Any:
 def in_openai_form(message: Message) -> Iterator[Message]:
     """One message, or several where tool results are inside another."""
     role, text = role_of(message), text_of(message)
-    results = list(_results(message))
+    results = [] if is_only_text(message) else list(_results(message))
     for call_id, content in results:
         yield {"role": "tool", "tool_call_id": call_id, "content": content}
     if role == "tool":

@@ -55,18 +55,17 @@ def history(trace: Trace) -> list[Message]:
 
 def conversation(trace: Trace, earlier: Sequence[Message] = ()) -> list[Message]:
     """The whole run, ending in its answer. `earlier` is for a trace that does not show what a model was given."""
-    if not trace.input.strip() or not trace.answer.strip():
+    question, answer = trace.input, trace.answer
+    if not question.strip() or not answer.strip():
         raise Unusable("no_input_or_answer")
     last = trace.llm_calls[-1] if trace.llm_calls else None
     if trace.incomplete or trace.input_is_cut or trace.answer_is_cut or (last and last.finish_reason == "length"):
         raise Unusable("cut_off")
     messages = _converted(messages_in(last.rendered_input)) if last else []
     if _last_turn(messages) < 0:
-        messages += [*map(dict, earlier), {"role": "user", "content": trace.input}]
+        messages += [*map(dict, earlier), {"role": "user", "content": question}]
     # The run may have gone on with prompts of its own in the user's role; its calls begin at the real input.
-    asked = max(
-        (i for i, m in enumerate(messages) if m["role"] == "user" and m["content"] == trace.input), default=None
-    )
+    asked = max((i for i, m in enumerate(messages) if m["role"] == "user" and m["content"] == question), default=None)
     since = messages[_last_turn(messages) if asked is None else asked :]
     quoted = Counter(call["function"]["name"] for message in since for call in message.get("tool_calls", ()))
     for (name, number), call in numbered(tool_calls(trace)).items():
@@ -76,7 +75,7 @@ def conversation(trace: Trace, earlier: Sequence[Message] = ()) -> list[Message]
                 raise Unusable("cut_off")
             messages.append({"role": "assistant", "content": None, "tool_calls": [openai_call(None, name, arguments)]})
             messages.append({"role": "tool", "tool_call_id": None, "content": as_text(call.result)})
-    return _paired([*messages, {"role": "assistant", "content": trace.answer}])
+    return _paired([*messages, {"role": "assistant", "content": answer}])
 
 
 def each_call(trace: Trace) -> list[list[Message]]:

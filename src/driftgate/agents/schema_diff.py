@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from driftgate.agents.lost_parameters import LostParameters
 from driftgate.agents.references import bundled
 from driftgate.agents.rules import Loops, Rule, coercion, enum_key
-from driftgate.agents.schemas import Path, Schema, essence, resolved, same, types_of
+from driftgate.agents.schemas import Path, Schema, essence, resolved, same, types_of, without_null
 
 Severity = Literal["low", "medium", "high"]
 _LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
@@ -180,7 +180,7 @@ class SchemaDiff:
             for name, new in added.items()
             if _folded(source) == _folded(name)
             or (old.get("description") and old["description"] == new.get("description"))
-            if essence(old, self._old_root) == essence(new, self._new_root)
+            if essence(without_null(old), self._old_root) == essence(without_null(new), self._new_root)
         ]
         for source, name in pairs:
             if sum(source == pair[0] or name == pair[1] for pair in pairs) == 1:

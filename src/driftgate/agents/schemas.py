@@ -1,6 +1,6 @@
 """JSON Schema as tools use it: validating a value, and seeing through `$ref` and "X or null"."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from driftgate.files.json_text import encode
@@ -15,6 +15,7 @@ _BY_NAME = {"properties", "patternProperties", "dependentSchemas", "$defs", "def
 _NO_EFFECT = {"title", "examples", "example", "format", "deprecated", "readOnly", "writeOnly", "$comment", "$schema"}
 _NO_EFFECT |= {"$dynamicAnchor", "$defs"}
 _MAX_REFS = 32
+_TYPE_NAMES = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", type(None): "null"}
 
 
 def spelled(path: Path) -> str:
@@ -78,9 +79,17 @@ def validator_for(schema: Schema | None) -> Any:
         return None
 
 
+def _within_optionals(errors: Iterable[Any]) -> Iterator[Any]:
+    """Of "X or null", what is wrong with the value as an X."""
+    for error in errors:
+        members = getattr(error.kind, "context", ())
+        others = [each for each in members if [list(getattr(e.kind, "types", ())) for e in each] != [["null"]]]
+        yield from _within_optionals(others[0]) if len(others) == 1 and others[0] else [error]
+
+
 def faults(validator: Any, value: Any) -> list[tuple[Path, str]]:
     found = []
-    for error in validator.iter_errors(value):
+    for error in _within_optionals(validator.iter_errors(value)):
         path = tuple(None if isinstance(part, int) else part for part in error.instance_path)
         named = getattr(error.kind, "property", None) or next(iter(getattr(error.kind, "unexpected", ())), None)
         found.append(((*path, named) if isinstance(named, str) else path, error.message[:300]))
@@ -107,19 +116,35 @@ def resolved(schema: Any, root: Schema) -> Schema:
         clashes = {name for name in rest.keys() & (inner or {}).keys() if rest[name] != (inner or {})[name]}
         if inner is None or clashes - _NO_EFFECT - {"description", "default", "nullable"}:
             break
-        schema = inner | rest | ({"nullable": True} if key in ("anyOf", "oneOf") else {})
+        is_nullable = key != "$ref" and any(map(_is_null, schema[key]))
+        schema = inner | rest | ({"nullable": True} if is_nullable else {})
     if "const" in schema and "enum" not in schema:
         schema = {key: value for key, value in schema.items() if key != "const"} | {"enum": [schema["const"]]}
+    if "type" not in schema and isinstance(values := schema.get("enum"), list) and values:
+        schema = schema | {"type": sorted({_TYPE_NAMES.get(type(value), "object") for value in values})}
     return _admitting_null(schema) if schema.get("nullable") is True and "type" in schema else schema
+
+
+def without_null(schema: Schema) -> Schema:
+    """X, of what `resolved` made of "X or null"."""
+    kept = {key: value for key, value in schema.items() if key != "nullable" and (key, value) != ("default", None)}
+    if isinstance(kept.get("enum"), list):
+        kept["enum"] = [value for value in kept["enum"] if value is not None]
+    return kept | {"type": sorted(types - {"null"})} if (types := types_of(schema)) else kept
+
+
+def _is_null(part: Schema) -> bool:
+    return types_of(part) == {"null"} or part.get("enum", [part.get("const", 0)]) == [None]
 
 
 def _stands_for(schema: Schema, root: Schema) -> tuple[str, Schema | None]:
     if isinstance(target := target_of(schema.get("$ref"), root), dict):
         return "$ref", target
-    for key, length in (("allOf", 1), ("anyOf", 2), ("oneOf", 2)):
+    for key in ("allOf", "anyOf", "oneOf"):
         options = schema.get(key)
-        if isinstance(options, list) and len(options) == length and all(isinstance(o, dict) for o in options):
-            others = [option for option in options if option.get("type") != "null"]
+        if isinstance(options, list) and all(isinstance(option, dict) for option in options):
+            # Zod writes "or absent" as a member that nothing fits.
+            others = [each for each in options if key == "allOf" or not (_is_null(each) or each == {"not": {}})]
             if len(others) == 1:
                 return key, others[0]
     return "", None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from driftgate.files.json_text import as_text
+from driftgate.redaction import REDACTED
 from driftgate.render.ansi import literal, paint
 from driftgate.render.parts import MAX_LISTED, heading, plural, row
 from driftgate.render.tables import minute, short, table
@@ -49,6 +50,9 @@ def import_summary(report: "ImportReport") -> Lines:
         )
         + "."
     )
+    if report.redacted_count:
+        rows = plural(report.redacted_count, "row")
+        yield literal(f"In {rows}, the value of a credential in your environment became {REDACTED}.")
 
 
 def registered(done: "Registered") -> Lines:

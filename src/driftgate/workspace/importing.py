@@ -15,6 +15,7 @@ from driftgate.agents.traces import BadTrace
 from driftgate.errors import DriftgateError, InvalidInput
 from driftgate.files.json_rows import json_rows
 from driftgate.files.json_text import encode
+from driftgate.redaction import Redactor
 from driftgate.store.database import in_batches
 from driftgate.workspace.base import Client
 from driftgate.workspace.ingest import Ingested, IngestSpans, IngestTraces, ingest_spans, ingest_traces, read_row
@@ -43,6 +44,8 @@ class ImportReport(msgspec.Struct):
     skipped_count: int = 0
     error_count: int = 0
     score_count: int = 0
+    # Rows that held a credential of this process's environment.
+    redacted_count: int = 0
     errors: list[RowError] = []
 
 
@@ -92,8 +95,10 @@ class _Importer:
         self._ids_from_spans: set[str] = set()
 
     def read(self, path: Path, layout: str) -> None:
+        holds_credential = Redactor().is_in_json
         try:
             for line, data in _rows(path, layout, self._origin):
+                self._report.redacted_count += holds_credential(data)
                 # A trace waits as text, and is read once, where it is stored.
                 if self._origin == "auto" and _is_trace(data):
                     self._traces.append(((path, line), msgspec.Raw(data)))
