@@ -66,8 +66,20 @@ def test_a_missing_judge_is_never_a_pass_and_a_cap_needs_a_price(folder, serve, 
         wait_until(lambda: qualities(served) == {"review": 1})
         assert "needs a chat model" in served.api("GET", "/traces/t0")["eval_scores"][1]["reason"]
     unpriced = {"judge": judge_at(serve(None)), "limits": ScoringLimits(daily_usd=1)}
-    with pytest.raises(DriftgateError, match="price is not known"), serving(folder, **unpriced):
+    with pytest.raises(DriftgateError, match="price of 'm' is not known"), serving(folder, **unpriced):
         pass
+
+
+@pytest.mark.parametrize(("provider", "asked"), [("openai", 3), ("ollama", 5)])
+def test_a_judge_of_unknown_price_is_capped_too(folder, serve, wait_until, provider, asked):
+    long_reply = {"usage": {"prompt_tokens": 0, "completion_tokens": 60_000}}
+    as_ollama = {"message": ruling(0.9)["choices"][0]["message"], "prompt_eval_count": 0, "eval_count": 60_000}
+    judge = serve(lambda seen: ruling(0.9) | long_reply | as_ollama)
+    with serving(folder, judge=judge_at(judge, provider=provider, max_tokens=60_000, attempts=1)) as served:
+        served.api("POST", "/evaluators", {"template_id": "helpfulness"})
+        send(served, 5)
+        wait_until(lambda: "unscored" not in qualities(served))
+        assert (qualities(served)["pass"], len(judge.seen)) == (asked, asked)
 
 
 def test_a_trace_that_grows_is_scored_again(folder, wait_until):

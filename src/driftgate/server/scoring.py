@@ -5,7 +5,11 @@ import threading
 from contextlib import suppress
 from typing import NamedTuple
 
-from driftgate.contracts.models import ModelSettings
+from msgspec.structs import replace
+
+from driftgate.contracts.endpoints import BackendSettings
+from driftgate.contracts.models import ModelSettings, Price
+from driftgate.engine.budget import no_price
 from driftgate.errors import DriftgateError
 from driftgate.providers.chat import open_chat
 from driftgate.server.watching import log
@@ -13,6 +17,7 @@ from driftgate.workspace.backlog import make_all_due, score_some
 from driftgate.workspace.base import Workspace
 
 DEFAULT_DAILY_USD = 5.0
+_ASSUMED_PRICE = Price(input=5, output=25)
 _IDLE_S = 0.25
 _AFTER_A_FAULT_S = 5
 _LAST_ANSWERS_S = 5
@@ -23,37 +28,39 @@ class ScoringLimits(NamedTuple):
     daily_usd: float | None = None
 
 
-async def _is_priced(workspace: Workspace) -> bool:
-    for member in workspace.judge.members if workspace.judge else ():
-        if isinstance(member, ModelSettings):
-            chat = open_chat(member)
-            cost = chat.worst_cost([])
-            await chat.close()
-            if cost is None:
-                return False
-    return True
-
-
-def _daily_usd(workspace: Workspace, given: float | None) -> float | None:
+async def _priced(member: BackendSettings, *, may_assume: bool) -> BackendSettings:
+    """Without a price, no limit on spending could be kept."""
+    if not isinstance(member, ModelSettings):
+        return member
     try:
-        is_priced = asyncio.run(_is_priced(workspace))
+        chat = open_chat(member)
     except DriftgateError as error:
         log.warning("the judge cannot be used: %s", error)
-        is_priced = True
-    if is_priced:
-        return DEFAULT_DAILY_USD if given is None else given
-    advice = "give the judge `price: {input: ..., output: ...}`, in US dollars for a million tokens"
-    if given is not None:
-        raise DriftgateError(f"--max-cost cannot be kept, since the judge's price is not known; {advice}")
-    log.warning("the judge's price is not known, so nothing limits what it costs; %s", advice)
-    return None
+        return member
+    cost = chat.worst_cost([])
+    await chat.close()
+    if cost is not None:
+        return member
+    if member.service == "ollama":
+        return replace(member, price=Price(0, 0))
+    if not may_assume:
+        raise no_price(member.model)
+    log.warning(
+        "the price of the judge '%s' is not known, so the daily limit takes it for a dear one; give it its own in "
+        "place of `price: {input: %g, output: %g}`, in US dollars for a million tokens",
+        *(member.model, _ASSUMED_PRICE.input, _ASSUMED_PRICE.output),
+    )
+    return replace(member, price=_ASSUMED_PRICE)
 
 
 class Scorer:
     """Sets the workspace's daily limit when it is made, and scores for as long as it is entered."""
 
     def __init__(self, workspace: Workspace, limits: ScoringLimits) -> None:
-        workspace.daily_usd = _daily_usd(workspace, limits.daily_usd)
+        workspace.daily_usd = DEFAULT_DAILY_USD if limits.daily_usd is None else limits.daily_usd
+        if judge := workspace.judge:
+            members = [asyncio.run(_priced(each, may_assume=limits.daily_usd is None)) for each in judge.members]
+            workspace.judge = replace(judge, members=members)
         self._workspace, self._sample_rate = workspace, limits.sample_rate
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._work, name="driftgate-scoring", daemon=True)

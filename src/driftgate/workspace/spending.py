@@ -38,7 +38,8 @@ class _DailyBudget(Budget):
             while not self._try_to_book(amount):
                 if not self._booked_days:
                     raise OverBudget(
-                        f"the judge was not asked, as it could pass the server's limit of ${self._daily_usd:g} a day"
+                        f"the judge was not asked, as it could pass the server's limit of ${self._daily_usd:g} a day; "
+                        "raise `serve --max-cost`, or lower the judge's `max_tokens`"
                     )
                 self._refunded.clear()
                 await self._refunded.wait()
