@@ -10,6 +10,8 @@ import requests
 from shop import HOSTILE, Shop
 
 sys.path.append(str(Path(__file__).parent.parent / "server"))
+from server_kit import judge_at as judge_at
+from server_kit import ruling as ruling
 from server_kit import serve_command as serve_command
 from server_kit import serving
 

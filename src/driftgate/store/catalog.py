@@ -11,7 +11,7 @@ from driftgate.agents.manifests import FROM_TRACES, Manifest, Snapshot, merged_v
 from driftgate.agents.traces import now
 from driftgate.files.json_text import encode
 from driftgate.store.database import NotFound, find_row, take_seqs
-from driftgate.store.tables import manifest_aliases, manifests
+from driftgate.store.tables import manifest_aliases, manifests, storable
 
 snapshot_in = msgspec.json.Decoder(Snapshot).decode
 _FACTS = [column for column in manifests.c if column.name != "document"]
@@ -61,7 +61,8 @@ class Catalog:
         return self.get(row.id)
 
     def with_hash(self, manifest_hash: str | None) -> Any:
-        return next((row for row in self.rows.values() if row.manifest_hash == manifest_hash), None)
+        wanted = manifest_hash and storable(manifest_hash)
+        return next((row for row in self.rows.values() if row.manifest_hash == wanted), None)
 
     @cached_property
     def cited_ids(self) -> dict[str, str]:
@@ -87,7 +88,7 @@ class Catalog:
         """The manifest's row, and whether it is new."""
         existing = self.with_hash(snapshot.manifest_hash)
         is_free = bool(snapshot.id) and not self._is_taken(str(snapshot.id))
-        manifest_id = existing.id if existing else str(snapshot.id if is_free else uuid.uuid4())
+        manifest_id = existing.id if existing else storable(str(snapshot.id if is_free else uuid.uuid4()))
         if existing and is_free:
             self._connection.execute(manifest_aliases.insert().values(id=snapshot.id, manifest_id=existing.id))
         is_derived = snapshot.detection_source == FROM_TRACES

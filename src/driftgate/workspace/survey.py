@@ -143,11 +143,12 @@ class Survey:
         """Tell `add` of each grade, with the quality verdict and number of its traces."""
         keys = [traces.c.shape_id, traces.c.quality, *[self._repair] * self._has_repairs]
         counted = self._query(traces.c.shape_id, traces.c.quality, self._repair, func.count()).group_by(*keys)
-        worst = _Worst(by_impact)
-        for shape_id, quality, repair, count in self._connection.execute(counted).all():
+        worst, in_order = _Worst(by_impact), [key.nulls_first() for key in keys]
+        for shape_id, quality, repair, count in self._connection.execute(counted.order_by(*in_order)).all():
             shape = self._shapes[shape_id]
             grader = self.grader(shape.source_id)
             group = self._query(traces.c.seq, shape_id=shape_id).where(traces.c.quality == quality)
+            group = group.order_by(traces.c.started_at, traces.c.seq)
             if self._has_repairs:
                 group = group.where(self._repair == repair)
             if repair or not (grader.needs_calls(shape) or grader.needs_trace(shape)):
