@@ -16,8 +16,7 @@ from driftgate.contracts.settings import Block, Reader
 from driftgate.files.documents import Document
 from driftgate.project.state import State
 from driftgate.server.running import Server
-from driftgate.store.database import Database
-from driftgate.workspace.base import Workspace
+from driftgate.workspace.base import open_workspace
 from driftgate.workspace.keys import CreateKey, create_key
 from driftgate.workspace.remote import Remote
 
@@ -70,8 +69,7 @@ def ruling(score):
 
 def workspace_in(folder, store=None):
     """On the store that commands run in `folder` use, or on a database URL."""
-    state = State(Path(folder).absolute())
-    return Workspace(Database(store or state.folder / "store.db", state.create))
+    return open_workspace(State(Path(folder).absolute()), store)
 
 
 @contextmanager

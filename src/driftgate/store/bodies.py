@@ -13,7 +13,7 @@ from sqlalchemy import Connection, select
 
 from driftgate.files.json_text import encode
 from driftgate.store import tables
-from driftgate.store.database import insert_rows, present
+from driftgate.store.database import in_batches, insert_rows, present
 
 SHORTEST_SHARED = 200
 _PROBE = 24
@@ -50,7 +50,10 @@ class Packer:
     def save(self, connection: Connection) -> None:
         contents = {digest.decode(): content for digest, content in self._texts.items()}
         stored = present(connection, tables.texts.c.hash, contents)
-        insert_rows(connection, tables.texts, [row for row in contents.items() if row[0] not in stored])
+        seq = connection.scalar(select(tables.writer.c.last_seq)) if contents else None
+        insert_rows(connection, tables.texts, [(*row, seq) for row in contents.items() if row[0] not in stored])
+        for batch in in_batches(stored):
+            connection.execute(tables.texts.update().where(tables.texts.c.hash.in_(batch)).values(used_seq=seq))
 
 
 class Unpacker:

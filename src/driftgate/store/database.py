@@ -3,6 +3,7 @@
 import itertools
 import re
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,9 @@ BUSY_TIMEOUT_S = 60
 # Well below either database's limit on the values of one statement.
 _IN_LIST = 5000
 _ROWS_A_STATEMENT = 1000
+_TURN_S = 0.3
+# A writer that waits for SQLite in another process looks again every 0.1 s.
+_BETWEEN_TURNS_S = 0.12
 _MIGRATION_LOCK = 0x64726966
 # Settings such as `host=db dbname=x`, or a mistyped URL.
 _MEANT_FOR_POSTGRESQL = re.compile(r"\s*(?:\w+\s*=|postgres(?:ql)?:)")
@@ -85,6 +89,18 @@ class Database:
                 yield connection
         finally:
             self._turn.release()
+
+    def in_turns(self, items: Iterable[T], write: Callable[[Connection, list[T]], object]) -> None:
+        """A long job, as short transactions with room for other writers between them."""
+        batches = in_batches(items, _ROWS_A_STATEMENT)
+        batch = next(batches, None)
+        while batch:
+            with self.write() as connection:
+                deadline = time.monotonic() + _TURN_S
+                while batch and time.monotonic() < deadline:
+                    write(connection, batch)
+                    batch = next(batches, None)
+            time.sleep(_BETWEEN_TURNS_S if batch else 0)
 
     def close(self) -> None:
         if self._engine:
@@ -170,7 +186,6 @@ class Database:
 
 def _use_wal(connection: Connection) -> None:
     import sqlite3
-    import time
 
     # SQLite does not wait its turn for this one statement, which two first writers may run at once.
     for tries_left in reversed(range(100)):

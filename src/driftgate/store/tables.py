@@ -21,7 +21,7 @@ from sqlalchemy import (
 )
 
 # The newest migration.
-VERSION = "0002"
+VERSION = "0003"
 metadata = MetaData()
 # Only a key of type INTEGER is SQLite's row id.
 _Seq = BigInteger().with_variant(Integer(), "sqlite")
@@ -49,7 +49,8 @@ def _needed(name: str, kind: Any = Text) -> Column[Any]:
 
 # One row. Every write begins by updating it, so writers take turns, and `last_seq` rises in the order of commits.
 writer = Table("writer", metadata, _key("id", Integer), _needed("last_seq", BigInteger))
-texts = Table("texts", metadata, _key("hash"), _needed("content", LargeBinary))
+# `used_seq` is the writer's `last_seq` when a document that quotes the text was last stored.
+texts = Table("texts", metadata, _key("hash"), _needed("content", LargeBinary), _needed("used_seq", BigInteger))
 shapes = Table(
     "shapes",
     metadata,

@@ -21,20 +21,17 @@ from driftgate.agents.turns import join_turns
 from driftgate.files.json_text import encode
 from driftgate.redaction import Redactor
 from driftgate.store.arrivals import Arrival
-from driftgate.store.bodies import SHORTEST_SHARED, Packer, Unpacker, hashes_in
+from driftgate.store.bodies import SHORTEST_SHARED, Packer, Unpacker
 from driftgate.store.catalog import Catalog
-from driftgate.store.database import in_batches, insert_rows, present, streamed, take_seqs
+from driftgate.store.database import in_batches, insert_rows, present, take_seqs
 from driftgate.store.sources import Origin, Sources
 from driftgate.store.tables import (
-    annotations,
     bodies,
-    dataset_rows,
     evaluators,
     revisions,
     scores,
     shapes,
     storable,
-    texts,
     traces,
     unscored,
 )
@@ -312,20 +309,3 @@ def documents_by_id(connection: Connection, trace_ids: Iterable[str]) -> dict[st
         for batch in in_batches(trace_ids)
         for row in connection.execute(query.where(traces.c.id.in_(batch))).all()
     }
-
-
-def delete_traces(connection: Connection, seqs: Sequence[int]) -> None:
-    for table in (traces, bodies, scores, revisions, unscored, annotations):
-        connection.execute(table.delete().where(table.c.seq.in_(seqs)))
-
-
-def delete_unused_texts(connection: Connection) -> None:
-    """A prompt may hold a person's details, so it must go when the last trace that quotes it does."""
-    unused = set(connection.scalars(select(texts.c.hash)))
-    for table in (bodies, revisions, dataset_rows):
-        for (body,) in streamed(connection, select(table.c.body)):
-            unused.difference_update(hashes_in(body))
-            if not unused:
-                return
-    for batch in in_batches(unused):
-        connection.execute(texts.delete().where(texts.c.hash.in_(batch)))

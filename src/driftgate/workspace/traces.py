@@ -15,9 +15,9 @@ from driftgate.files.json_text import parse
 from driftgate.store.bodies import Unpacker
 from driftgate.store.catalog import find_manifest
 from driftgate.store.database import find_row, in_batches, streamed
-from driftgate.store.held_spans import HELD_DAYS
-from driftgate.store.tables import annotations, bodies, held_spans, repairs, revisions, shapes, traces
-from driftgate.store.traces import delete_traces, delete_unused_texts, documents_by_id, scores_of
+from driftgate.store.pruning import delete_traces
+from driftgate.store.tables import annotations, bodies, repairs, revisions, shapes, traces
+from driftgate.store.traces import documents_by_id, scores_of
 from driftgate.workspace.base import Days, Limit, Offset, Workspace, operation
 from driftgate.workspace.manifests import policy_of
 from driftgate.workspace.survey import Condition, against_active
@@ -279,10 +279,5 @@ def prune_traces(workspace: Workspace, request: PruneTraces) -> Pruned:
     with workspace.database.read() as connection:
         seqs = connection.scalars(old).all()
     if seqs and not request.dry_run:
-        for batch in in_batches(seqs):
-            with workspace.database.write() as connection:
-                delete_traces(connection, batch)
-        with workspace.database.write() as connection:
-            delete_unused_texts(connection)
-            connection.execute(held_spans.delete().where(held_spans.c.created_at < days_ago(HELD_DAYS)))
+        delete_traces(workspace.database, seqs)
     return Pruned(len(seqs), request.dry_run)
