@@ -147,11 +147,13 @@ def read_trace(document: Any) -> Trace:
         raise BadTrace(re.sub(r"(.*) - at `\$\.(.*)`", r"\2: \1", str(error))) from error
     if not trace.agent_name.strip():
         raise BadTrace("`agent_name` is blank")
-    if trace.status not in STATUSES:
-        trace.status = _one_of("status", trace.status, STATUSES)
-    if trace.source_type not in SOURCE_TYPES:
-        trace.source_type = _one_of("source_type", trace.source_type, SOURCE_TYPES)
+    trace.status, trace.source_type = _kinds(trace.status, trace.source_type)
     return trace
+
+
+@lru_cache(100)
+def _kinds(status: str | None, source_type: str | None) -> tuple[str, str]:
+    return _one_of("status", status, STATUSES), _one_of("source_type", source_type, SOURCE_TYPES)
 
 
 def _one_of(field: str, written: str | None, choices: tuple[str, ...]) -> str:
