@@ -2,8 +2,10 @@
 
 import io
 import json
+import math
 import sys
 
+import numpy
 import openpyxl
 import pytest
 from builders import DECISION, chat_reply, echo_contract, problems, stored_bytes
@@ -191,3 +193,43 @@ def test_an_app_that_ends_the_process_does_not_pass_under_pytest(cli, write):
     write("driftgate.yaml", {"contracts": "c.json"})
     cli.command = (sys.executable, "-m", "pytest", "-p", "driftgate.pytest_plugin")
     assert cli("--driftgate", env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}).code == 2
+
+
+@pytest.mark.parametrize("number", [math.nan, -math.inf, numpy.float32("nan"), numpy.array([1.0, math.inf])], ids=repr)
+def test_a_number_that_json_cannot_hold_does_not_become_null(number):
+    answers = {
+        "null": {"total": None},
+        "output": {"total": number},
+        "call": driftgate.Answer({"total": None}, tool_calls=[{"name": "pay", "args": {"amount": number}}]),
+        "aside": driftgate.Answer({"total": None}, metadata={"loss": number}),
+    }
+    cases = [{"input": name, "expected": {"total": None}} for name in answers]
+    record = driftgate.test({"evaluators": ["json_match"], "cases": cases}, backend=answers.get)
+    assert [case.verdict for case in record.results] == ["passed", "errored", "errored", "passed"]
+    assert "at output.total" in record.results[1].error.message
+
+
+def test_a_limit_that_is_not_a_number_does_not_vanish():
+    with pytest.raises(driftgate.DriftgateError, match=r"nan at requirements\.min_pass_rate"):
+        driftgate.test(echo_contract(None, requirements={"min_pass_rate": math.nan}), backend=str)
+
+
+def test_each_contract_gets_its_own_dotenv(write, folder):
+    write("driftgate.yaml", "contracts: ['*/c.json']")
+    write(".env", "STAGE=root")
+    write("a/.env", "STAGE=a\nONLY_A_TOKEN=tok-1234567890")
+    write("b/.env", "STAGE=b")
+    write(
+        "staged.py",
+        """
+        import os
+        seen = []
+        def answer(text):
+            seen.append(os.environ.get("ONLY_A_TOKEN"))
+            return [os.environ["STAGE"], seen[-1] is None, seen[0]]
+        """,
+    )
+    for name in "abc":
+        write(f"{name}/c.json", echo_contract({"provider": "python", "function": "staged:answer"}, 1, name=name))
+    outputs = [run.results[0].output for run in driftgate.run().runs]
+    assert outputs == [["a", False, "[REDACTED]"], ["b", True, "[REDACTED]"], ["root", True, "[REDACTED]"]]

@@ -254,3 +254,33 @@ def test_edited_property_results_are_refused(write, folder, edit):
     edit((report := json.loads((folder / "r.json").read_text()))["properties"])
     with pytest.raises(driftgate.InvalidInput, match="changed after"):
         driftgate.load_report(write("r.json", report))
+
+
+def test_a_replay_without_the_cases_file_sends_the_same_request(write, serve):
+    service = serve(lambda seen: {"probabilities": fooled(seen.body["input"])})
+    cases = write("cases.jsonl", [{"input": LONG, "system_prompt": "Be fair.", "context": ["The menu"]}])
+    backend = {"provider": "http", "url": service.url}
+    path = write("c.json", {"decision": DECISION, "backend": backend, "dataset": "cases.jsonl", "properties": NOISE})
+    record = driftgate.test(path, mode="fuzz", minimize=False)
+    cases.unlink()
+    service.seen.clear()
+    assert driftgate.replay(record.run_id).exit_code == 1
+    assert {(seen.body["system_prompt"], *seen.body["context"]) for seen in service.seen} == {("Be fair.", "The menu")}
+
+
+def test_a_system_prompt_with_a_credential_is_neither_stored_nor_replayed(write, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "tok-1234567890")
+    cases = write("cases.jsonl", [{"input": LONG, "system_prompt": "Use tok-1234567890."}])
+    path = write("c.json", {"decision": DECISION, "dataset": "cases.jsonl", "properties": NOISE})
+    record = driftgate.test(path, backend=fooled, mode="fuzz", minimize=False)
+    assert record.properties.framings["case-1"].system_prompt == "Use [REDACTED]."
+    assert driftgate.replay(record.run_id, backend=fooled).exit_code == 1
+    cases.unlink()
+    with pytest.raises(driftgate.DriftgateError, match="held a credential"):
+        driftgate.replay(record.run_id, backend=fooled)
+
+
+def test_the_cost_says_that_it_leaves_out_the_changed_requests():
+    record = fuzz({"casing": FLIPS}, ["Some text"], lambda text: driftgate.Answer(steady(text), usage={"cost_usd": 1}))
+    assert record.metrics.cost_usd == 1
+    assert f"leaves out the {len(record.properties.pairs)} changed requests" in record.notices[0]

@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+import sys
 
 import pytest
 import verdict_simulation as simulation
@@ -8,6 +9,8 @@ from builders import DECISION, chat_reply, echo_cases, echo_contract
 from scipy import stats
 
 import driftgate
+from driftgate.project import pinning
+from driftgate.project.config import load_project
 
 LOOSE = {"requirements": {"min_pass_rate": 0.1}}
 
@@ -288,3 +291,123 @@ def test_an_outage_shows_in_the_history_and_is_never_pinned(app, cli):
     assert "every case errored" in app.run()
     assert cli("list").out.count("FAIL") == 1
     assert "10 cases" in cli("baseline", "pin").out
+
+
+def accept(*case_ids, reason="Intended"):
+    pinning.accept(load_project(), list(case_ids), reason, None)
+
+
+def pin():
+    return pinning.pin(load_project(), None)[0][1]
+
+
+def test_a_removed_case_keeps_its_reason(app):
+    app.run()
+    pin()
+    for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "pin"]):
+        git(*command)
+    app.define(9)
+    assert app.run().regression.removed == ["c9"]
+    accept("c9", reason="The feature is gone")
+    record = app.run(baseline_ref="main")
+    assert (record.regression.removed, record.regression.since_ref.removed) == ([], ["c9"])
+    assert "c9: The feature is gone" in driftgate.summary(record)
+    assert pin().removed == {"c9": "The feature is gone"}
+    app.define(10)
+    app.run(flaky=[4])
+    assert pin().removed == {}
+    # A new pin lowers the bar for first answers, which a reviewer must see.
+    assert app.run(baseline_ref="main").regression.since_ref.accepted == {"c4": None}
+
+
+def test_accepting_a_case_with_no_id_leaves_its_neighbours_standing(app):
+    def define(*numbers):
+        app.define(cases=[{"input": f"text {n}", "expected": f"text {n}"} for n in numbers], **LOOSE)
+
+    define(1, 2, 3, 4)
+    app.run()
+    pin()
+    define(0, 1, 2, 3, 4)
+    assert app.run(wrong=[0, 2]).regression.broken == ["case-3"]
+    accept("case-1", "case-3")
+    outcome = app.run(wrong=range(4)).regression
+    assert (outcome.broken, outcome.added, outcome.removed) == (["case-2", "case-4"], [], [])
+    assert app.run(wrong=[0, 2]).passed
+    assert [case.accepted for case in pin().cases] == ["Intended", None, "Intended", None, None]
+
+
+def test_a_flaky_case_is_not_called_broken_because_others_fail(app):
+    app.define(10, **LOOSE, evaluation={"max_concurrency": 1}, regression={"retests": 1})
+    app.run()
+    app.define(cases=echo_cases(40)[::-1], **LOOSE, evaluation={"max_concurrency": 1}, regression={"retests": 1})
+    assert app.run(wrong=range(10, 40), flaky=[0]).regression.flaky == ["c0"]
+    app.define(40, **LOOSE, evaluation={"max_concurrency": 1}, regression={"retests": 1, "max_broken_cases": 25})
+    app.run()
+    assert len(app.run(wrong=range(22), flaky=range(30, 40)).regression.broken) == 22
+
+
+@pytest.mark.parametrize(
+    ("terms", "right", "wrong"),
+    [
+        ({"decision": DECISION, "regression": {"max_accuracy_drop": 0.1}}, {"a": 0.9, "b": 0.1}, {"a": 0.1, "b": 0.9}),
+        ({"decision": DECISION, "regression": {"max_brier_increase": 0.1}}, {"a": 0.9, "b": 0.1}, {"a": 0.1, "b": 0.9}),
+        ({"evaluators": ["equals"], "regression": {"max_pass_rate_drop": 0.1}, **LOOSE}, "a", "b"),
+        ({"evaluators": ["equals"], "regression": {"max_score_drop": 0.1}, **LOOSE}, "a", "b"),
+        ({"evaluators": ["equals"], "regression": {"max_relative_score_drop": 0.1}, **LOOSE}, "a", "b"),
+        ({"evaluators": ["equals"], "regression": {"per_evaluator": {"equals": 0.1}}, **LOOSE}, "a", "b"),
+    ],
+    ids=range(6),
+)
+def test_a_baseline_with_repeats_counts_every_answer(write, serve, terms, right, wrong):
+    answers = []
+    service = serve(lambda seen: dict.fromkeys(["output", "probabilities"], answers.pop()))
+    backend = {"provider": "http", "url": service.url}
+    write("decguard.yaml", terms | {"backend": backend, "cases": [{"input": "q", "expected": "a"}]})
+
+    def run(n_right, n_wrong):
+        answers[:] = [right] * n_right + [wrong] * n_wrong
+        return driftgate.run(repeats=len(answers), max_concurrency=1).runs[0]
+
+    first, same, worse = run(3, 1), run(6, 2), run(2, 2)
+    assert [first.passed, same.passed, worse.passed] == [True, True, False]
+    (ours,) = [check for check in worse.checks if check.status == "fail"]
+    (theirs,) = [check for check in driftgate.diff(first, worse, contract="decguard.yaml").checks if not check.implicit]
+    assert ours.value == pytest.approx(theirs.value)
+    assert round(ours.value, 2) in (0.25, 0.33, 0.4)
+
+
+@pytest.mark.parametrize("gate", ["max_ece_increase", "max_latency_p95_increase_ms"])
+def test_a_baseline_that_lacks_what_a_new_gate_compares_is_refused(write, gate):
+    cases = [{"id": name, "input": name, "expected": "a", "output": {"a": 0.9, "b": 0.1}} for name in "xy"]
+    terms = {"decision": DECISION, "cases": cases}
+    write("decguard.yaml", terms | {"regression": {"max_accuracy_drop": 0} if "latency" in gate else {}})
+    driftgate.run()
+    pin()
+    write("decguard.yaml", terms | {"regression": {gate: 0.1}})
+    driftgate.test("decguard.yaml")
+    accept("x")
+    assert "older than the contract's regression gates" in driftgate.run().errors[0].error
+
+
+def test_regression_gates_with_nothing_to_compare_say_that_they_check_nothing(write):
+    cases = [{"input": "q", "expected": "a", "output": {"a": 0.1, "b": 0.9}}]
+    write("decguard.yaml", {"decision": DECISION, "cases": cases, "regression": {"max_accuracy_drop": 0}})
+    assert ["wrong ones pass" in "".join(driftgate.run().runs[0].notices) for _ in range(2)] == [True, False]
+
+
+def test_max_cost_holds_from_one_contract_to_the_next(write):
+    write(
+        "billed.py",
+        """
+        import driftgate
+        calls = []
+        def answer(text):
+            calls.append(text)
+            return driftgate.Answer(text, usage={"cost_usd": 1})
+        """,
+    )
+    write("driftgate.yaml", "contracts: ['*.json']")
+    for name in "ab":
+        write(f"{name}.json", echo_contract({"provider": "python", "function": "billed:answer"}, name=name))
+    assert len(driftgate.run(max_cost=2.5).errors) == 2
+    assert len(sys.modules["billed"].calls) == 2

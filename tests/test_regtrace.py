@@ -184,3 +184,16 @@ def test_scaffold_makes_a_contract_in_a_driftgate_project(cli, write):
     write("outputs.csv", "input,output\nHow much?,It costs $5.\n")
     assert cli("scaffold", "--from-file", "outputs.csv", "-w", "-n", "prices").code == 0
     assert driftgate.test("contracts/prices.yaml", backend=lambda text: "It costs 5 dollars.").passed
+
+
+def test_a_dry_run_says_which_keys_are_not_set(cli, write):
+    write_project(write, {"qa": [case(1)]})
+    done = cli("run", "--dry-run")
+    assert (done.code, "ANTHROPIC_API_KEY is not set" in " ".join(done.out.split())) == (0, True)
+    write("driftgate.yaml", "contracts: c.json")
+    write(".env", "JUDGE_KEY=abc")
+    backend = {"provider": "http", "url": "http://127.0.0.1:1", "bearer_token_env": "APP_TOKEN"}
+    judge = {"provider": "openai", "model": "m", "url": "http://127.0.0.1:1", "api_key_env": "JUDGE_KEY"}
+    write("c.json", {"backend": backend, "judge": judge, "evaluators": [{"judge": "Good"}], "cases": [{"input": "q"}]})
+    (notice,) = cli("run", "--dry-run", "-f", "json").json["contracts"][0]["notices"]
+    assert notice.startswith("The backend cannot be used: the environment variable APP_TOKEN is not set")

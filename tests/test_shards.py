@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import driftgate
+from driftgate.render.documents import Rendering
 
 ECHO = {"provider": "python", "function": "builtins:str"}
 
@@ -150,3 +151,18 @@ def test_a_finished_shard_leaves_the_journal_of_another(folder):
 def test_a_shard_that_cannot_be_is_refused(shard):
     with pytest.raises(driftgate.DriftgateError, match=r"K/N|more than the 3 cases"):
         driftgate.test(echo_contract(ECHO), shard=shard)
+
+
+def test_what_a_run_writes_is_not_taken_for_a_prompt(write):
+    write("prompts/support/system.md", "Be brief.")
+    path, parts = write("c.json", echo_contract(ECHO, 4)), []
+    for index, kind in enumerate(["json", "markdown", "junit", "html"], 1):
+        # A shell makes the file before the command starts.
+        write(f"prompt-shard-{index}.{kind}", "")
+        parts.append(driftgate.test(path, shard=f"{index}/4"))
+        write(f"prompt-shard-{index}.{kind}", b"".join(Rendering(parts[-1], False, False, "high", None).chunks(kind)))
+        write("prompt-tests.log", str(index))
+        write("prompts/again.html", b"".join(Rendering(parts[-1], False, False, "high", None).chunks("html")))
+    assert driftgate.merge(parts).passed
+    write("prompts/support/system.md", "# The PASS criteria")
+    assert "the code differ" in refusal([*parts[:3], driftgate.test(path, shard="4/4")])

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from driftgate.errors import DriftgateError
+from driftgate.files.own_reports import holds_nothing_of_the_users
 from driftgate.files.search import CODE_SUFFIXES
 
 MAX_FILES = 50_000
 _NOT_OURS = {"node_modules", "__pycache__", "site-packages"}
+# Tests of prompts leave these behind, under names with `prompt` in them.
+_BY_PRODUCTS = (".baseline.json", ".log", ".tmp")
 
 
 class TooManyFiles(Exception):
@@ -22,11 +25,19 @@ def fingerprint(folders: Iterable[Path], files: Iterable[Path]) -> str:
     roots = {folder.resolve() for folder in folders}
     sources = [path for root in sorted(roots) if roots.isdisjoint(root.parents) for path in _sources(root)]
     for path in [*sources, *files]:
-        # A socket or a dangling link can have a code file's name.
-        if path.is_file() and os.access(path, os.R_OK):
+        if _is_readable(path):
             with path.open("rb") as file:
                 digest.update(os.fsencode(path.name) + hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
+
+
+def _is_readable(path: Path) -> bool:
+    """A socket or a dangling link can have a code file's name."""
+    return path.is_file() and os.access(path, os.R_OK)
+
+
+def _may_be_a_prompt(path: Path) -> bool:
+    return not path.name.endswith(_BY_PRODUCTS) and _is_readable(path) and not holds_nothing_of_the_users(path)
 
 
 def declared_files(folder: Path, patterns: list[str]) -> list[Path]:
@@ -50,7 +61,9 @@ def _sources(root: Path) -> Iterator[Path]:
             )
         is_environment = "pyvenv.cfg" in names
         subfolders[:] = [] if is_environment else sorted(n for n in subfolders if n[0] != "." and n not in _NOT_OURS)
-        in_prompts = "prompt" in Path(folder).name.lower() and Path(folder) != root
+        within = Path(folder.lower()).parts[len(root.parts) :]
+        in_prompts = "prompts" in within or "prompt" in "".join(within[-1:])
         for name in sorted(names):
-            if name.endswith(CODE_SUFFIXES) or in_prompts or "prompt" in name.lower():
+            is_prompt = (in_prompts or "prompt" in name.lower()) and _may_be_a_prompt(Path(folder, name))
+            if is_prompt or name.endswith(CODE_SUFFIXES):
                 yield Path(folder, name)

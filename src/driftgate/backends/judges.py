@@ -10,7 +10,7 @@ import msgspec
 from driftgate.backends.base import Backend, Setting
 from driftgate.backends.user_code import UserFunction
 from driftgate.contracts.answers import Answer, Request
-from driftgate.contracts.judges import NliSettings
+from driftgate.contracts.judges import JudgeSettings, NliSettings
 from driftgate.contracts.models import ModelSettings
 from driftgate.errors import BackendError, DriftgateError, RunStopped, missing_extra
 from driftgate.evaluators.rulings import FORMS, read_form
@@ -87,3 +87,16 @@ class NliJudge(Backend[NliSettings]):
 
     async def ask(self, request: Request) -> Answer:
         return Answer(await self._call(request.case.input), usage={"cost_usd": 0.0})
+
+
+def judge_backends(settings: JudgeSettings) -> dict[str, Backend[Any]]:
+    """The judge and then its fallback, by the names that records give them."""
+    backends, setting = dict[str, Backend[Any]](), Setting(None, [])
+    for index, member in enumerate(settings.members):
+        assert isinstance(member, ModelSettings | NliSettings)
+        backends[f"{member.provider}/{member.model}" + " (fallback)" * bool(index)] = (
+            NliJudge(member, setting)
+            if isinstance(member, NliSettings)
+            else ChatJudge(member, setting, settings.attempts)
+        )
+    return backends

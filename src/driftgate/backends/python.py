@@ -17,7 +17,7 @@ from driftgate.contracts import under_test
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.backends import PythonSettings
 from driftgate.errors import BackendError, DriftgateError, InvalidResponse, describe
-from driftgate.files.json_text import plain
+from driftgate.files.json_text import plain, plain_exactly
 from driftgate.providers.statuses import MODEL_UNAVAILABLE, status_error
 
 # What the function gets, after the input, if it has a parameter of that name.
@@ -99,7 +99,10 @@ async def answer_from(call: UserFunction, /, *args: Any, **kwargs: Any) -> Answe
     try:
         if isinstance(fields["output"], bytes | bytearray):
             raise TypeError("bytes are not text or JSON; decode them")
-        return wire.to_answer(plain(fields))
+        judged = {
+            name: fields.pop(name) for name in ("output", "context", "tool_calls") if fields.get(name) is not None
+        }
+        return wire.to_answer(plain_exactly(judged) | (plain(fields) if fields else {}))
     except (TypeError, RecursionError) as error:
         raise InvalidResponse(f"the function's return value cannot be stored: {error}") from error
 

@@ -101,23 +101,25 @@ def show(contract: str | None, config: Path | None, as_json: bool) -> None:
     from driftgate.project.baselines import find_baseline
     from driftgate.project.pinning import contracts_of
     from driftgate.render.ansi import literal
-    from driftgate.render.history import baseline_summary
+    from driftgate.render.history import baseline_summary, reason_lines
 
     project = _selected(contract, config)
-    found = {each.name: find_baseline(each, project) for each in contracts_of(project)}
+    contracts = {each.name: each for each in contracts_of(project)}
+    found = {name: find_baseline(each, project) for name, each in contracts.items()}
     if as_json:
         console.show_json(
             {name: f and {"source": f.source, "path": str(f.path), "baseline": f.baseline} for name, f in found.items()}
         )
         return
     for name, each in found.items():
-        said = (
-            f"{each.source}, {baseline_summary(each.baseline)}" if each else "last_passing, and no run has passed yet"
-        )
-        accepted = [case for case in each.baseline.cases if case.accepted] if each else []
-        console.show_lines(
-            [f"{literal(name)}: {said}", *(literal(f"  accepted {c.case_id}: {c.accepted}") for c in accepted)]
-        )
+        if each:
+            console.show_lines(
+                [f"{literal(name)}: {each.source}, {baseline_summary(each.baseline)}", *reason_lines(each.baseline)]
+            )
+        elif contracts[name].terms.regression.baseline == "none":
+            console.show_lines([f"{literal(name)}: none, since the contract switches the comparison off"])
+        else:
+            console.show_lines([f"{literal(name)}: last_passing, and no run has passed yet"])
 
 
 @click.command("list")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.argument("given", metavar="[INPUT]", required=False)
 @options.config
 @click.option("--set", "-s", "only", help="The same as CONTRACT; also a golden set's path or alias.")
-@click.option("--dry-run", is_flag=True, help="Only check the files, as `validate` does.")
+@click.option("--dry-run", is_flag=True, help="Only check the files, and note the keys that are not set.")
 @click.option("--generate", is_flag=True, help="Ask a golden set's generator for the outputs that are null.")
 @click.option("--baseline/--no-baseline", default=True, help="Compare with the baseline, or judge this run alone.")
 @click.option("--baseline-ref", metavar="REF", help="Also list what was accepted or removed since this git ref.")
@@ -95,7 +95,7 @@ def run_selected(
     if dry_run:
         from driftgate.cli.setup import show_valid, validate_project
 
-        return show_valid(validate_project(project), reporting.format == "json")
+        return show_valid(validate_project(project, credentials=True), reporting.format == "json")
     console.reserve_stdout()
     chosen = Options(
         trigger=trigger or ("ci" if ci else "cli"), ci=ci, mode="all" if with_properties else "test", **arguments

@@ -15,12 +15,6 @@ from driftgate.cli import console
 if TYPE_CHECKING:
     from driftgate.agents.reports import FailOn
 
-# How a report of ours begins, in any format.
-_OURS = r"""(?xs) \#+\ \S+\ (PASS|WARN|FAIL|ERROR|SKIP)\b | ::(error|warning|notice)\ title=
-    | <\?xml.*<testsuites\ name="driftgate" | (?i:<!doctype\ html>.*driftgate)
-    | \{.*"(driftgate_version|exit_code|verdict_message|old_manifest_id)": """
-_HEAD_BYTES = 1000
-
 
 def report_failures(context: click.Context) -> None:
     """Until a `Reporting` is made, so that a bad option, too, gives a red report."""
@@ -115,8 +109,8 @@ def _named_files(output: Path) -> list[Path]:
 
 def _can_replace(output: Path) -> bool:
     """The command may have stopped before it knew which files it reads, so only a report that it does not is safe."""
+    from driftgate.files.own_reports import holds_nothing_of_the_users
+
     if not output.is_file():
         return not output.is_dir()
-    with output.open("rb") as file:
-        head = file.read(_HEAD_BYTES).decode(errors="replace")
-    return not _named_files(output) and (not head or bool(re.match(_OURS, head)))
+    return not _named_files(output) and holds_nothing_of_the_users(output)

@@ -54,13 +54,13 @@ def validate(contract: Path | None, dataset: Path | None, as_json: bool) -> int:
     return show_valid(validate_project(load_project(contract or Path())), as_json)
 
 
-def validate_project(project: "Project") -> "list[Validation]":
+def validate_project(project: "Project", *, credentials: bool = False) -> "list[Validation]":
     from driftgate.project import job
 
     valid, problems = [], []
     for path in project.contracts:
         try:
-            valid.append(job.validate(path, project=project))
+            valid.append(job.validate(path, project=project, credentials=credentials))
         except InvalidInput as error:
             problems += error.problems
     for name, path in project.agents.items():

@@ -16,7 +16,7 @@ from driftgate.contracts.regtrace.golden_sets import Origin, golden_terms, is_go
 from driftgate.contracts.settings import Block, Faults, Name, Probability, Reader, Settings, Text
 from driftgate.errors import DriftgateError, suggest
 from driftgate.files.documents import Document
-from driftgate.files.json_text import encode, plain
+from driftgate.files.json_text import encode, plain, plain_exactly
 from driftgate.files.search import find_upward
 from driftgate.files.text import digest_of, read_text
 
@@ -186,8 +186,11 @@ def read_contract(source: ContractSource, reader: Reader, regtrace: Regtrace | N
     """As much of the contract as can be read. Its problems are left in `reader`."""
     path = None
     if isinstance(source, Mapping):
+        # In a table of cases NaN is an empty cell, but a limit of NaN must not vanish.
+        blocks = dict(source)
+        cases = {"cases": blocks.pop("cases")} if "cases" in blocks else {}
         try:
-            document = Document("contract", plain(source))
+            document = Document("contract", plain_exactly(blocks) | plain(cases))
         except TypeError as error:
             raise DriftgateError(f"contract: {error}") from error
     else:

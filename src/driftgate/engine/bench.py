@@ -5,11 +5,10 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from driftgate.backends.base import Backend, Setting
+from driftgate.backends.base import Backend
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.cases import Case
-from driftgate.contracts.judges import JudgeSettings, NliSettings
-from driftgate.contracts.models import ModelSettings
+from driftgate.contracts.judges import JudgeSettings
 from driftgate.engine.engine import Engine
 from driftgate.errors import DriftgateError, OverBudget, RunStopped
 from driftgate.evaluators.base import CannotJudge
@@ -32,19 +31,11 @@ class Bench:
 
     async def open(self, opener: Opener, *, required: bool) -> list[str]:
         """Returns notes on the members that cannot be used. If none can and one is required, that is an error."""
-        from driftgate.backends.judges import ChatJudge, NliJudge
+        from driftgate.backends.judges import judge_backends
 
         assert self.settings
-        faults, setting = [], Setting(None, [])
-        for index, member in enumerate(self.settings.members):
-            name = f"{member.provider}/{member.model}"
-            name += " (fallback)" * bool(index)
-            assert isinstance(member, ModelSettings | NliSettings)
-            backend = (
-                NliJudge(member, setting)
-                if isinstance(member, NliSettings)
-                else ChatJudge(member, setting, self.settings.attempts)
-            )
+        faults = []
+        for name, backend in judge_backends(self.settings).items():
             try:
                 self.engines[name] = await opener(backend, self.settings.cache)
             except DriftgateError as error:

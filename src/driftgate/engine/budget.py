@@ -10,7 +10,7 @@ class Budget:
     """Each call sets aside the most that it could cost, and waits while that would not fit.
 
     A backend that has no price list, or that has billed more than its bound, sets aside its dearest call so far.
-    So the first call goes alone.
+    So the first call goes alone, and is taken to cost as much as the dearest of any other backend.
     """
 
     def __init__(self, limit_usd: float) -> None:
@@ -23,7 +23,8 @@ class Budget:
 
     async def reserve(self, spender: object, worst: float) -> float:
         while True:
-            amount = max(worst, self._dearest.get(spender, 0))
+            guess = 0 if worst else max(self._dearest.values(), default=0)
+            amount = max(worst, self._dearest.get(spender, guess))
             fits = self.spent + self._set_aside + amount <= self._limit + 1e-12
             if fits and (spender in self._dearest or not self._in_flight):
                 self._set_aside += amount

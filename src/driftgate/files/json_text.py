@@ -1,8 +1,9 @@
 """JSON in and out. Lone surrogates, which UTF-8 cannot hold, are spelt out as text here and nowhere else."""
 
 import json
+import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -81,6 +82,23 @@ def indent(data: bytes) -> bytes:
 def plain(value: Any) -> Any:
     """A copy of `value` made of JSON's types alone, as it will be stored."""
     return _decode(encode(value))
+
+
+def plain_exactly(value: Any) -> Any:
+    """As `plain`, but NaN or infinity, which would turn into null, is a `TypeError`."""
+    data = encode(value)
+    if b"null" in data:
+        for path, number in _non_finite(msgspec.to_builtins(value, enc_hook=_builtin), ()):
+            raise TypeError(f"{number} at {dotted(path)} is not a number that JSON can hold")
+    return _decode(data)
+
+
+def _non_finite(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, float]]:
+    if isinstance(value, float) and not math.isfinite(value):
+        yield path, value
+    elif isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _non_finite(item, (*path, key))
 
 
 def as_text(value: Any) -> str:

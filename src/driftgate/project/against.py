@@ -20,9 +20,9 @@ from driftgate.project.provenance import git
 from driftgate.project.session import Options
 from driftgate.project.state import State
 from driftgate.redaction import Redactor
-from driftgate.runs.baseline import Baseline, handed_on, identify
+from driftgate.runs.baseline import Baseline, handed_on, identify, keeps_enough
 from driftgate.runs.record import RunRecord
-from driftgate.runs.regression import diff_gates, has_own_verdict
+from driftgate.runs.regression import has_own_verdict
 from driftgate.runs.regression_record import RegressionOutcome, SinceRef
 from driftgate.runs.results import CaseResult, Standing
 from driftgate.runs.scoring import as_trial
@@ -30,6 +30,12 @@ from driftgate.runs.scoring import as_trial
 # Once this many cases are confirmed as failing the verdict is clear, and more tries would only cost money.
 ENOUGH_CONFIRMED = 20
 _WAY_OUT = "`driftgate run --no-baseline` judges the run alone, and `driftgate baseline pin` then makes it the baseline"
+
+
+def _asks_less(now: Standing, then: Standing | None) -> bool:
+    if now.passed is False and (not then or then.passed):
+        return True
+    return bool(then and then.first is not None and (now.first or 0) < then.first)
 
 
 class Against:
@@ -77,8 +83,7 @@ class Against:
             raise DriftgateError(
                 f"no case is the same as in the baseline {found.path}, so nothing could be compared; {way_out}"
             )
-        needs_answers = self._job.contract.terms.decision and diff_gates(self._settings)
-        if needs_answers and all(case.answer is None for case in self._earlier.values()):
+        if self._job.contract.terms.decision and not keeps_enough(self._earlier.values(), self._settings):
             raise DriftgateError(f"the baseline {found.path} is older than the contract's regression gates; {_WAY_OUT}")
         self.outcome.baseline_source, self.outcome.baseline_run_id = found.source, found.baseline.run_id
         self.outcome.baseline_path = str(found.path)
@@ -97,13 +102,12 @@ class Against:
         accepted = {}
         for case_id, standing in self._earlier.items():
             was = then.earlier.get(case_id)
-            if (standing.passed is False and (not was or was.passed)) or standing.accepted not in (
-                None,
-                was and was.accepted,
-            ):
+            if _asks_less(standing, was) or standing.accepted not in (None, was and was.accepted):
                 accepted[case_id] = standing.accepted
         dropped = [case_id for case_id in then.earlier if required and case_id not in self._earlier]
-        return SinceRef(ref, accepted, then.removed + dropped, then.edited)
+        reasons, removed = self._found.baseline.removed if self._found else {}, then.removed + dropped
+        accepted |= {case_id: reasons[case_id] for case_id in removed if case_id in reasons}
+        return SinceRef(ref, accepted, removed, then.edited)
 
     async def retest(self, examiner: Examiner, cases: Sequence[Case], results: Sequence[CaseResult]) -> None:
         """Give each result its standing in the baseline, and each failure its further tries."""
@@ -115,11 +119,12 @@ class Against:
         troubled = {
             case.id: result for case, result in zip(cases, results, strict=True) if self._deserves_more(case, result)
         }
-        confirmed = 0
+        allowed = max(self._settings.max_broken_cases or 0, self._settings.warnings.max_broken_cases or 0)
+        confirmed, enough = 0, max(ENOUGH_CONFIRMED, allowed + 1)
 
         async def try_again(first: Request) -> None:
             nonlocal confirmed
-            if confirmed >= ENOUGH_CONFIRMED:
+            if confirmed >= enough:
                 return
             result = troubled[first.case.id]
             for repeat in range(len(result.trials), len(result.trials) + self._settings.retests):
@@ -130,6 +135,8 @@ class Against:
             confirmed += 1
 
         requests = [Request(case, examiner.contract.labels) for case in cases if case.id in troubled]
+        # Those that would count as broken go first, so that other failures cannot use up their tries.
+        requests.sort(key=lambda request: request.case.id not in self._earlier)
         await examiner.engine.for_each(try_again, requests, "asking failures again")
         if untried := sum(not result.retests for result in troubled.values()):
             self.notices.append(f"{untried:,} failures were not asked again, since {confirmed} were already confirmed.")

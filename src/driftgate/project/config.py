@@ -1,6 +1,7 @@
 """A project: the folder with `driftgate.yaml` or Regtrace's config, and the contracts that it lists."""
 
 import glob
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -12,10 +13,13 @@ from driftgate.errors import DriftgateError
 from driftgate.files.documents import Document
 from driftgate.files.search import find_upward
 from driftgate.files.text import read_text
+from driftgate.redaction import Redactor, remember_secret
 
 PROJECT_FILE = "driftgate.yaml"
 _PROJECT_FILES = (PROJECT_FILE, "driftgate.yml", *CONFIG_FILES)
 _LONE_CONTRACT = "decguard.yaml"
+# The variables that `.env` files have set.
+_from_dotenv: dict[str, str] = {}
 
 
 class ProjectSettings(Settings, frozen=True):
@@ -113,4 +117,16 @@ def load_dotenv(*folders: Path) -> None:
 
             import dotenv
 
+            before = set(os.environ)
             dotenv.load_dotenv(stream=io.StringIO(read_text(path).text))
+            _from_dotenv.update({name: os.environ[name] for name in os.environ.keys() - before})
+
+
+def unload_dotenv() -> None:
+    """The next contract would otherwise be tested with this one's addresses and keys, which stay secret."""
+    for secret in Redactor().found_in("\n".join(_from_dotenv.values())) if _from_dotenv else ():
+        remember_secret(secret)
+    while _from_dotenv:
+        name, value = _from_dotenv.popitem()
+        if os.environ.get(name) == value:
+            del os.environ[name]

@@ -21,9 +21,9 @@ from driftgate.properties.base import Dice, Scene, Skip, Transformation, Variant
 from driftgate.properties.registry import ON_LABELS, TRANSFORMATIONS
 from driftgate.properties.shrinking import TextShrinker, reduce_steps
 from driftgate.properties.wording import Paraphrase
-from driftgate.redaction import hide_named
+from driftgate.redaction import Redactor, hide_named
 from driftgate.runs.comparison import Comparer
-from driftgate.runs.pairs import ORIGINAL_ERROR, Example, Pair, PropertyRun, Skipped, Steps
+from driftgate.runs.pairs import ORIGINAL_ERROR, Example, Framing, Pair, PropertyRun, Skipped, Steps
 from driftgate.runs.property_gates import outcome_of
 from driftgate.runs.results import CaseResult
 from driftgate.runs.scoring import text_answer
@@ -44,6 +44,14 @@ def request_for(case: Case, request_id: str, variant: Variant, labels: Sequence[
 
 def scene_of(examiner: Examiner, text_field: str | None) -> Scene:
     return Scene(examiner.contract.labels, examiner.session.facts.spellings or {}, text_field)
+
+
+def _framings(cases: Sequence[Case]) -> dict[str, Framing]:
+    redactor, framed = (
+        Redactor(),
+        (case for case in cases if case.system_prompt is not None or case.context is not None),
+    )
+    return {case.id: Framing(*redactor.value([case.system_prompt, case.context])) for case in framed}
 
 
 class Fuzzer:
@@ -105,6 +113,7 @@ class Fuzzer:
             if self._fuzz.minimize and transformation.shrinks:
                 await self._minimise([pair for pair in asked if pair.violations], originals, transformation, comparer)
             run.pairs += pairs
+        run.framings = _framings(cases) if scene.labels else {}
         return run
 
     async def _draw(

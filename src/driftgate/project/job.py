@@ -16,7 +16,7 @@ from driftgate.contracts.plugins import BACKEND_PLUGINS, read_with_plugins
 from driftgate.contracts.rows import split_sheet
 from driftgate.contracts.settings import Block, Reader
 from driftgate.errors import DriftgateError, suggest
-from driftgate.project.config import Project, load_dotenv, project_around
+from driftgate.project.config import Project, load_dotenv, project_around, unload_dotenv
 from driftgate.project.judging import Checklist
 
 # In place of a backend's name: judge the recorded outputs, whatever backends the contract has.
@@ -48,13 +48,19 @@ class Job(msgspec.Struct):
         dataset = self.dataset.path and split_sheet(self.dataset.path)[0]
         return [path for path in (self.contract.path, dataset, self.project.file) if path]
 
-    def load_environment(self) -> None:
-        load_dotenv(self.contract.folder, self.root, Path.cwd())
+    def load_environment(self, *, afresh: bool = True) -> None:
+        _load_environment(self.contract, self.project, afresh=afresh)
 
     def cases_tagged(self, tags: Iterable[str]) -> list[Case]:
         wanted = {tag.casefold() for tag in tags}
         cases = self.dataset.cases
         return [case for case in cases if any(tag.casefold() in wanted for tag in case.tags)] if wanted else cases
+
+
+def _load_environment(contract: Contract, project: Project, *, afresh: bool) -> None:
+    if afresh:
+        unload_dotenv()
+    load_dotenv(contract.folder, project.root, Path.cwd())
 
 
 class Validation(msgspec.Struct):
@@ -171,9 +177,13 @@ def load_job(
 
 
 def validate(
-    source: ContractSource, *, dataset: DatasetSource | None = None, project: Project | None = None
+    source: ContractSource,
+    *,
+    dataset: DatasetSource | None = None,
+    project: Project | None = None,
+    credentials: bool = False,
 ) -> Validation:
-    """Check a contract, all of its backends and its cases. No code is run and no credential is read."""
+    """Check a contract, all of its backends and its cases. No code is run, and no credential is read unless asked."""
     loader = _Loader(source, dataset, project)
     contract, terms, reader = loader.contract, loader.contract.terms, loader.reader
     blocks: dict[str, Block | None] = dict(contract.backends) or {DEFAULT_BACKEND: None}
@@ -189,6 +199,14 @@ def validate(
     if contract.origin and (gaps := sum(case.output is None for case in cases or ())):
         reader.notices.append(f"{gaps} cases have no actual_output; `run --generate` asks a model for them.")
     judge = loader.checklist.judge.settings
+    if credentials:
+        import asyncio
+
+        from driftgate.project.credentials import unusable
+
+        _load_environment(contract, loader.project, afresh=True)
+        needed = judge if loader.checklist.judge_uses or contract.origin else None
+        reader.notices += asyncio.run(unusable(backends.get(DEFAULT_BACKEND), needed))
     return Validation(
         path=str(contract.path) if contract.path else None,
         name=contract.name,

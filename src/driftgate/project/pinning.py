@@ -1,5 +1,7 @@
 """`baseline pin`, `accept` and `unpin`: the baseline that is committed beside a contract."""
 
+import contextlib
+import itertools
 from pathlib import Path
 
 import msgspec
@@ -13,8 +15,10 @@ from driftgate.project.baselines import load_record, pinned_path, read_pinned, w
 from driftgate.project.config import Project
 from driftgate.project.history import index_of
 from driftgate.project.state import State
-from driftgate.runs.baseline import Baseline, baseline_of
+from driftgate.runs.baseline import Baseline, baseline_of, identify
+from driftgate.runs.pairing import pair_cases
 from driftgate.runs.record import RunRecord
+from driftgate.runs.results import Standing
 
 _CONFIG_KEYS = ["metrics", "regression"]
 
@@ -59,19 +63,29 @@ def pin(project: Project, reference: str | None) -> list[tuple[Path, Baseline]]:
     pinned = []
     for contract, record in _runs(project, contracts_of(project), reference, whole=True):
         baseline, path = baseline_of(record, contract.terms.regression), pinned_path(contract)
-        try:
-            earlier = {case.case_id: case for case in (read_pinned(contract) or baseline).cases}
-        except InvalidInput:
-            earlier = {}
-        for case in baseline.cases:
-            case.accepted = None if case.passed else earlier.get(case.case_id, case).accepted
-        # An error says nothing of a case, so it keeps its standing.
-        standings = earlier | {case.case_id: case for case in baseline.cases}
-        baseline.cases = [standings[case.case_id] for case in record.results if case.case_id in standings]
+        # A file that cannot be read is replaced.
+        with contextlib.suppress(InvalidInput):
+            if earlier := read_pinned(contract):
+                _carry_over(earlier, baseline, _identified(record))
         write_atomically(path, baseline.chunks())
         pinned.append((path, baseline))
     _edit_config(project, pinned[-1][1].run_id)
     return pinned
+
+
+def _identified(record: RunRecord) -> list[Standing]:
+    return [identify(case.case_id, case.input, case.expected) for case in record.results]
+
+
+def _carry_over(earlier: Baseline, baseline: Baseline, now: list[Standing]) -> None:
+    """The reasons that still apply, and the standing of each case that errored, since an error says nothing of it."""
+    paired = earlier.pair(now).earlier
+    standings = {case_id: msgspec.structs.replace(case, case_id=case_id) for case_id, case in paired.items()}
+    for case in baseline.cases:
+        case.accepted = None if case.passed else paired.get(case.case_id, case).accepted
+        standings[case.case_id] = case
+    baseline.cases = [standings[case.case_id] for case in now if case.case_id in standings]
+    baseline.removed = {case_id: why for case_id, why in earlier.removed.items() if case_id not in standings}
 
 
 def unpin(project: Project) -> list[Path]:
@@ -117,11 +131,24 @@ def accept(project: Project, case_ids: list[str], reason: str, reference: str | 
         raise DriftgateError(f"'{contract.name}' has no pinned baseline to change; `driftgate baseline pin` makes one")
     if errored := [case.case_id for case in record.results if case.case_id in case_ids and case.error]:
         raise DriftgateError(f"'{errored[0]}' errored in {record.run_id}, so there is no answer to accept")
-    now = baseline_of(record, contract.terms.regression).cases
-    accepted = {
-        case.case_id: msgspec.structs.replace(case, accepted=reason) for case in now if case.case_id in case_ids
-    }
-    kept = (accepted.pop(case.case_id, None) if case.case_id in case_ids else case for case in pinned.cases)
-    pinned.cases = [*filter(None, kept), *accepted.values()]
+    _take_into(pinned, record, contract, set(case_ids), reason)
     write_atomically(pinned_path(contract), pinned.chunks())
     return pinned_path(contract)
+
+
+def _take_into(pinned: Baseline, record: RunRecord, contract: Contract, case_ids: set[str], reason: str) -> None:
+    """Ids that count positions may have shifted since the pin, so a case replaces the one that it pairs with."""
+    entries = {case.case_id: case for case in pinned.cases}
+    places = {new.case_id: old.case_id for old, new in pair_cases(pinned.cases, _identified(record))}
+    for gone in () if record.provenance.partial else sorted(case_ids & entries.keys() - set(places.values())):
+        del entries[gone]
+        pinned.removed[gone] = reason
+    numbered = (f"case-{number}" for number in itertools.count(len(entries) + 1))
+    for case in baseline_of(record, contract.terms.regression).cases:
+        if case.case_id in case_ids:
+            free = (name for name in itertools.chain([case.case_id], numbered) if name not in entries)
+            place = places.get(case.case_id) or next(free)
+            entries[place] = msgspec.structs.replace(case, case_id=place, accepted=reason)
+            if case.case_id not in places:
+                pinned.removed.pop(place, None)
+    pinned.cases = list(entries.values())

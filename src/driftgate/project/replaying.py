@@ -24,7 +24,7 @@ from driftgate.properties.base import Dice, Skip, Variant
 from driftgate.properties.registry import TRANSFORMATIONS
 from driftgate.redaction import REDACTED, Redactor
 from driftgate.runs.comparison import Comparer
-from driftgate.runs.pairs import Example, Pair, PropertyRun, Replayed, is_failure
+from driftgate.runs.pairs import Example, Framing, Pair, PropertyRun, Replayed, is_failure
 from driftgate.runs.property_gates import outcome_of
 from driftgate.runs.record import ContractInfo, RunRecord, require_same_question, stamp
 from driftgate.runs.replay_record import Replay, ReplayOutcome
@@ -86,7 +86,7 @@ def _job_for(record: RunRecord, report: Path, given: ContractSource | None, back
         raise DriftgateError(f"cannot find the report's contract ({record.contract.path}); name it with --contract")
     contract = load_contract(source)
     require_same_question(record.contract, ContractInfo.of(contract), "the report and the contract")
-    # The cases give what a record does not keep: their context, system prompt and evaluators.
+    # The cases give their evaluators, and their context and system prompt as they are now.
     own = contract.terms.dataset and split_sheet(contract.folder / contract.terms.dataset)[0].is_file()
     dataset = _locate(record.dataset.path, report) or (None if own or contract.terms.cases else Dataset.empty())
     return load_job(source, dataset=dataset, backend=backend or record.backend.name)
@@ -110,7 +110,12 @@ class _Replayer:
             raise DriftgateError(
                 f"the case '{case_id}' is no longer among the contract's cases, so it cannot be judged"
             )
-        return Case(case_id, stored.input, stored.expected, metadata=stored.metadata)
+        framing = self._run.framings.get(case_id, Framing())
+        if REDACTED in as_text(framing):
+            raise DriftgateError(
+                f"the system prompt or context of '{case_id}' held a credential, which is not stored; restore the case"
+            )
+        return Case(case_id, stored.input, stored.expected, metadata=stored.metadata, **msgspec.structs.asdict(framing))
 
     async def outcome(self, pair: Pair) -> ReplayOutcome:
         case = self._case(pair.case_id)

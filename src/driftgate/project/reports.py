@@ -112,7 +112,10 @@ def load_report(path: Path, contract: ContractSource | None = None) -> Verdicted
 
             return load_check(data, None if contract is None else load_contract(contract))
         if header.report_version:
-            record = verified(msgspec.json.decode(data, type=RunRecord))[0]
+            record = msgspec.json.decode(data, type=RunRecord)
+            # The text is as large as the record.
+            del data
+            record = verified(record)[0]
             return record if contract is None else regate(record, load_contract(contract))
         if header.regtrace_version and (legacy := read_legacy_run(path)):
             return as_record(legacy)
@@ -142,12 +145,21 @@ def _summary_document(data: bytes, header: Header) -> Verdicted:
     return document
 
 
+def _side(given: Path | RunRecord, name: str | None) -> diffing.Run:
+    if isinstance(given, RunRecord):
+        return diffing.Run(given)
+    run = load_run(given, name)
+    # They are most of a fuzz report, and a diff does not look at them.
+    run.record.properties = None
+    return run
+
+
 def diff_reports(
     baseline: Path | RunRecord, candidate: Path | RunRecord, source: ContractSource | None, segment_by: Sequence[str]
 ) -> Diff:
     contract = None if source is None else load_contract(source)
     name = contract.name if contract else None
-    old, new = (load_run(side, name) if isinstance(side, Path) else diffing.Run(side) for side in (baseline, candidate))
+    old, new = (_side(given, name) for given in (baseline, candidate))
     if contract:
         require_same_question(new.record.contract, ContractInfo.of(contract), "the reports and the contract")
     gates = contract.terms.regression if contract else Regression()

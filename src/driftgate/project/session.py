@@ -102,7 +102,8 @@ class Session:
     @asynccontextmanager
     async def engine(self) -> AsyncIterator[Engine]:
         job = self.job
-        job.load_environment()
+        # Policies that are open side by side in an app must not take each other's variables away.
+        job.load_environment(afresh=self._stores)
         async with AsyncExitStack() as self._stack:
             self._stack.callback(self.journal.close)
             self.can_store = self._stores and self.state.create()
@@ -132,7 +133,8 @@ class Session:
             except (DriftgateError, asyncio.CancelledError, KeyboardInterrupt):
                 if kept := self.journal.written + engine.calls.resumed:
                     self.watcher.say(
-                        f"{kept} answers are kept. Run the same command with --resume to ask only for the rest."
+                        f"{kept:,} {'answer is' if kept == 1 else 'answers are'} kept. "
+                        "Run the same command with --resume to ask only for the rest."
                     )
                 raise
         if self.options.resume and not job.backend.free and not engine.calls.resumed:

@@ -60,3 +60,8 @@ def baseline_summary(baseline: Baseline) -> str:
     failing = [case.case_id for case in baseline.cases if case.passed is False]
     named = f", {len(failing):,} failing: {literal(', '.join(failing), 200)}" * bool(failing)
     return f"{plural(len(baseline.cases), 'case')} from {literal(baseline.run_id)}{named}"
+
+
+def reason_lines(baseline: Baseline) -> Iterator[str]:
+    yield from (literal(f"  accepted {case.case_id}: {case.accepted}") for case in baseline.cases if case.accepted)
+    yield from (literal(f"  removed {case_id}: {why}") for case_id, why in baseline.removed.items())

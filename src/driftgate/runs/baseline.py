@@ -1,7 +1,7 @@
 """A baseline: what is kept of each case, how it is made from a run, and how it moves on."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,6 +14,7 @@ from driftgate.runs.results import CaseResult, Standing
 
 BASELINE_VERSION = 1
 REGTRACE = "regtrace"
+_LATENCY_GATE = "max_latency_p95_increase_ms"
 
 
 def digest(value: Any) -> str:
@@ -46,11 +47,15 @@ class Baseline(msgspec.Struct, forbid_unknown_fields=True):
     # The judges whose scores these are.
     judges: list[str]
     cases: list[Standing]
+    # Why each case was taken out, by its id.
+    removed: dict[str, str] = {}
 
     def chunks(self) -> Iterator[bytes]:
         """One case to a line, so that a change reads well in a review."""
-        head = {key: value for key, value in msgspec.structs.asdict(self).items() if key != "cases"}
+        head = {key: value for key, value in msgspec.structs.asdict(self).items() if key not in ("cases", "removed")}
         lines = [f'  "{key}": {as_text([value])[1:-1]},\n' for key, value in head.items()]
+        if removed := ",\n".join(f"    {as_text({key: why})[1:-1]}" for key, why in self.removed.items()):
+            lines.append(f'  "removed": {{\n{removed}\n  }},\n')
         cases = ",\n".join(f"    {as_text(case)}" for case in self.cases)
         yield f'{{\n{"".join(lines)}  "cases": [\n{cases}\n  ]\n}}\n'.encode()
 
@@ -69,6 +74,20 @@ class Baseline(msgspec.Struct, forbid_unknown_fields=True):
         )
 
 
+def _compared(settings: Regression) -> set[str]:
+    """The gates that need a decision's whole answers."""
+    return {*settings.limits(), *settings.warnings.limits()} - {"max_broken_cases"}
+
+
+def keeps_enough(cases: Iterable[Standing], settings: Regression) -> bool:
+    """Whether a decision's baseline holds all that these gates compare. A first answer that errored holds nothing."""
+    gates = _compared(settings)
+    answered = (case for case in cases if case.first is not None or case.passed is None)
+    return not gates or all(
+        case.answer is not None and (case.latency_ms is not None or _LATENCY_GATE not in gates) for case in answered
+    )
+
+
 def standing_of(case: CaseResult, settings: Regression, *, knows_expected: bool = True) -> Standing:
     standing = identify(case.case_id, case.input, case.expected)
     standing.expected = standing.expected if knows_expected else None
@@ -78,13 +97,14 @@ def standing_of(case: CaseResult, settings: Regression, *, knows_expected: bool 
         return standing
     if case.verdict:
         standing.first = round(case.pass_share, 9)
-    standing.score = None if case.score is None else round(case.score, 4)
-    gates = {*settings.limits(), *settings.warnings.limits()}
+    standing.score = None if (score := case.mean_score) is None else round(score, 4)
+    standing.repeats = len(case.repeats) or None
     if case.evaluations:
         standing.scores = dict(sorted(case.scores.items()))
-    if case.result and gates - {"max_broken_cases"}:
-        standing.answer = case.result.probabilities or case.result.selected
-    if "max_latency_p95_increase_ms" in gates:
+    if case.result and _compared(settings):
+        answers = [trial.result.probabilities or trial.result.selected for trial in case.trials if trial.result]
+        standing.answer = answers if case.repeats else answers[0]
+    if _LATENCY_GATE in _compared(settings):
         standing.latency_ms = case.result.latency_ms if case.result else case.latency_ms
     return standing
 
@@ -119,7 +139,7 @@ def handed_on(record: RunRecord, settings: Regression) -> Baseline:
                 if has_gained
                 else {
                     name: value
-                    for name in ("first", "answer", "latency_ms")
+                    for name in ("first", "repeats", "answer", "latency_ms")
                     if (value := getattr(old, name)) is not None
                 }
             )

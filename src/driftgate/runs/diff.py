@@ -110,7 +110,7 @@ def diff(baseline: Run, candidate: Run, gates: Regression, settings: EvaluationS
     )
     counts.baseline_cases += baseline.n_absent
     if not new.contract.labels:
-        was_scored, now_scored = ([Scored(c.score, c.scores, c.weight) for c in side] for side in (earlier, later))
+        was_scored, now_scored = ([Scored(c.mean_score, c.scores, c.weight) for c in side] for side in (earlier, later))
         add_score_drops(figures, was_scored, now_scored)
     _apply_gates(found, gates, figures)
     if old.contract.evaluators_hash != new.contract.evaluators_hash:

@@ -28,7 +28,7 @@ def _loss(formula: Callable[[Any, Any], float]) -> Callable[[CaseResult], float 
 _RATES: dict[str, Callable[[CaseResult], float | None]] = {
     "accuracy": lambda case: case.pass_share if case.verdict in ("passed", "failed") else None,
     "pass_rate": lambda case: case.pass_share if case.verdict else None,
-    "score": lambda case: case.score,
+    "score": lambda case: case.mean_score,
     "error_rate": lambda case: 1.0 if case.error else 0.0,
 }
 _LOSSES = {"brier": _loss(decisions.brier_score), "nll": _loss(decisions.log_loss)}

@@ -52,6 +52,8 @@ def gate(record: RunRecord, measured: Measurement | None = None) -> RunRecord:
         gated.properties = msgspec.structs.replace(record.properties, summaries=verdict.summaries)
         gated.checks += verdict.checks
         gated.notices += verdict.notices
+        if gated.metrics.cost_usd and (changed := len(record.properties.pairs)):
+            gated.notices.append(f"The cost leaves out the {changed:,} changed requests; --max-cost counts those too.")
     gated.notices += close_calls(gated.checks)
     gated.conclude(worst_status(gated.checks))
     return gated
@@ -127,9 +129,19 @@ def _failure(case: CaseResult) -> Failure:
     )
 
 
+def _run_sets_a_bar(record: RunRecord) -> bool:
+    """A decision's own regression gates replace the default bar, even while they have nothing to compare with."""
+    if not (outcome := record.regression):
+        return False
+    from driftgate.runs.regression import has_own_verdict
+
+    is_compared = outcome.settings.gate and any(case.before for case in record.results)
+    return is_compared or not has_own_verdict(outcome.settings, is_decision=True)
+
+
 def _notices(record: RunRecord) -> Iterator[str]:
     metrics = record.metrics
-    if metrics.classification and not record.requirements.looks_at_answers and not record.regression:
+    if metrics.classification and not record.requirements.looks_at_answers and not _run_sets_a_bar(record):
         yield "No requirement looks at the answers, so wrong ones pass. Set requirements.min_accuracy."
     if metrics.classification and metrics.counts.errored and metrics.pass_rate is not None:
         yield f"With errors counted as wrong, accuracy is {metrics.pass_rate:.3f}."

@@ -108,7 +108,7 @@ class Measurement(Figures):
         self._repeats = len(results[0].trials) if results else 1
         trials: Sequence[Trial] = [trial for case in results for trial in case.repeats] or results
         # The case of each trial.
-        cases = results if self._repeats == 1 else [case for case in results for _ in case.repeats]
+        cases = results if trials is results else [case for case in results for _ in case.repeats]
         self.metrics = Metrics(counts=self._counts(results, trials), latency=self._latency(trials))
         judged = [
             t.verdict for case, t in zip(cases, trials, strict=True) if case.expected is not None or not question.labels

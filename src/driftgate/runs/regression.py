@@ -9,9 +9,9 @@ from driftgate.contracts.gates import Regression, RegressionGates
 from driftgate.runs import diff
 from driftgate.runs.checks import Check, Figures, worst_status
 from driftgate.runs.paired import PairedTest, paired_test
-from driftgate.runs.record import RunRecord
+from driftgate.runs.record import ContractInfo, RunRecord
 from driftgate.runs.regression_record import RegressionOutcome
-from driftgate.runs.results import CaseResult, DecisionResult, Standing
+from driftgate.runs.results import CaseResult, DecisionResult, Standing, Trial, decision_verdict, worst
 from driftgate.runs.score_drops import Scored, add_score_drops, evaluator_checks
 from driftgate.runs.segments import partition
 from driftgate.stats.intervals import wilson
@@ -79,7 +79,7 @@ class Verdict:
         answers = [(case.metadata, (was.first, case.pass_share)) for was, case in self._paired if was.first is not None]
         families = {"pass_rate": [values for _, values in answers]}
         if settings.test_scores and self.outcome.scores_compare:
-            scores = ((was.score, case.score) for was, case in self._paired)
+            scores = ((was.score, case.mean_score) for was, case in self._paired)
             families["score"] = [(was, round(now, 4)) for was, now in scores if was is not None and now is not None]
         for key in settings.segment_by if self._is_standard else ():
             segments = partition(answers, key).items()
@@ -119,7 +119,7 @@ class Verdict:
     def _add_scores(self, figures: Figures) -> None:
         now = self._record.results if self._settings.include_new_cases else [case for _, case in self._paired]
         before = [Scored(was.score, was.scores, case.weight) for was, case in self._paired]
-        add_score_drops(figures, before, [Scored(case.score, case.scores, case.weight) for case in now])
+        add_score_drops(figures, before, [Scored(case.mean_score, case.scores, case.weight) for case in now])
         self.outcome.suite_delta = 0.0 - (figures.values["relative_score_drop"] or 0.0)
 
     def _as_run(self) -> diff.Run:
@@ -135,27 +135,28 @@ def _own(gates: RegressionGates, has_scores: bool) -> dict[str, float]:
 
 
 def _as_result(was: Standing, case: CaseResult, record: RunRecord) -> CaseResult:
-    verdict = None if was.first is None else "passed" if was.first == 1 else "failed"
-    fields = {"verdict": verdict, "error": None, "score": was.score, "latency_ms": was.latency_ms, "result": None}
-    earlier = msgspec.structs.replace(case, **fields, repeats=(), evaluations=(), output=None, usage=None)
-    if was.answer is not None:
-        odds = (
-            {label: was.answer.get(label, 0.0) for label in record.contract.labels}
-            if isinstance(was.answer, dict)
-            else None
-        )
-        earlier.output = select(odds) if odds else was.answer
-        about = (case.case_id, record.contract.name, record.contract.type, record.contract.labels)
-        earlier.result = DecisionResult(
-            *about,
-            odds,
-            earlier.output,
-            (odds and odds[earlier.output]) or None,
-            "",
-            "",
-            None,
-            None,
-            was.latency_ms or 0.0,
-            {},
-        )
-    return earlier
+    if was.answer is None:
+        count = was.repeats or 1
+        passes = round((was.first or 0) * count)
+        trials = [_as_text_trial(was, passed=repeat < passes) for repeat in range(count)]
+    else:
+        answers = was.answer if isinstance(was.answer, list) else [was.answer]
+        trials = [_as_decision_trial(answer, was, case, record.contract) for answer in answers]
+    return msgspec.structs.replace(case, **msgspec.structs.asdict(worst(trials)), repeats=trials, retests=())
+
+
+def _as_text_trial(was: Standing, *, passed: bool) -> Trial:
+    trial = Trial(output=None, result=None, error=None, score=was.score, latency_ms=was.latency_ms)
+    trial.verdict = None if was.first is None else "passed" if passed else "failed"
+    return trial
+
+
+def _as_decision_trial(
+    answer: dict[str, float] | str, was: Standing, case: CaseResult, contract: ContractInfo
+) -> Trial:
+    odds = {label: answer.get(label, 0.0) for label in contract.labels} if isinstance(answer, dict) else None
+    selected = select(odds) if odds else str(answer)
+    about = (case.case_id, contract.name, contract.type, contract.labels)
+    confidence = odds[selected] if odds else None
+    result = DecisionResult(*about, odds, selected, confidence, "", "", None, None, was.latency_ms or 0.0, {})
+    return Trial(verdict=decision_verdict(result, case.expected), output=selected, result=result, error=None)

@@ -1,13 +1,15 @@
 """What is stored of each case: the answers, and how they were judged."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from driftgate.contracts.answers import CallError
+from driftgate.contracts.contract import MAX_REPEATS
 from driftgate.contracts.settings import Probability
 from driftgate.evaluators.base import Evaluation, Verdict
+from driftgate.stats.summaries import mean
 
 
 class DecisionResult(msgspec.Struct, gc=False):
@@ -66,12 +68,13 @@ class Standing(msgspec.Struct, omit_defaults=True, gc=False):
     expected: str | None = None
     # At any try.
     passed: bool | None = None
-    # The rest is of its untouched first answer: the share of its repeats that passed, and its scores.
+    # The rest is of its untouched first answer: the share of its repeats that passed, and its mean scores.
     first: Probability | None = None
     score: Probability | None = None
     scores: dict[str, float] = {}
-    # Kept only for a contract with gates that compare them.
-    answer: dict[str, float] | str | None = None
+    repeats: Annotated[int, msgspec.Meta(ge=2, le=MAX_REPEATS)] | None = None
+    # Kept only for a contract with gates that compare them. With repeats, a list.
+    answer: dict[str, float] | str | Annotated[list[dict[str, float] | str], msgspec.Meta(min_length=1)] | None = None
     latency_ms: float | None = None
     accepted: str | None = None
 
@@ -97,10 +100,18 @@ class CaseResult(Trial, omit_defaults=True, gc=False):
         return self.verdict == "passed" or any(trial.verdict == "passed" for trial in (*self.repeats, *self.retests))
 
     @property
+    def mean_score(self) -> float | None:
+        """`score` is the worst repeat's, which falls the more often a case is asked."""
+        return mean([trial.score for trial in self.repeats if trial.score is not None]) if self.repeats else self.score
+
+    @property
     def scores(self) -> dict[str, float]:
-        """By evaluator; of several with one name, the lowest."""
-        scored = sorted((e.score, e.name) for e in self.evaluations if e.score is not None)
-        return {name: round(score, 4) for score, name in reversed(scored)}
+        """By evaluator, the mean over the repeats."""
+        if not self.repeats:
+            return _lowest_scores(self)
+        each = [_lowest_scores(trial) for trial in self.repeats]
+        names = dict.fromkeys(name for scores in each for name in scores)
+        return {name: round(mean([scores[name] for scores in each if name in scores]) or 0.0, 4) for name in names}
 
     @property
     def choice(self) -> str | None:
@@ -124,6 +135,12 @@ class CaseResult(Trial, omit_defaults=True, gc=False):
             self.verdict == "errored"
             and any(t.verdict == "failed" or any(e.verdict == "failed" for e in t.evaluations) for t in self.trials)
         )
+
+
+def _lowest_scores(trial: Trial) -> dict[str, float]:
+    """By evaluator; of several with one name, the lowest."""
+    scored = sorted((e.score, e.name) for e in trial.evaluations if e.score is not None)
+    return {name: round(score, 4) for score, name in reversed(scored)}
 
 
 def decision_verdict(result: DecisionResult | None, expected: str | None) -> Verdict | None:

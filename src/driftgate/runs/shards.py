@@ -170,4 +170,5 @@ def _all_pairs(runs: list[PropertyRun], results: list[CaseResult]) -> PropertyRu
         for pair in failed:
             pair.shrunk = pair.shrunk if pair.id in chosen else None
     skipped = sorted((skip for run in runs for skip in run.skipped), key=place)
-    return msgspec.structs.replace(runs[0], pairs=pairs, skipped=skipped)
+    framings = {case_id: framing for run in runs for case_id, framing in run.framings.items()}
+    return msgspec.structs.replace(runs[0], pairs=pairs, skipped=skipped, framings=framings)
