@@ -73,6 +73,8 @@ def measure(folder: Path, url: str) -> bool:
         "one agent": agent,
         "impact report": linked(agent, "checks")[0],
         "manifest diff": linked(f"{agent}?tab=manifests", "manifests")[0],
+        "compatibility": f"{agent}?tab=compatibility",
+        "repair preview": f"{agent}?tab=compatibility&preview=true",
         "repair": linked(f"{agent}?tab=repairs", "repair")[0],
         "replay": linked(f"{agent}?tab=replays", "replays")[0],
     }
@@ -81,7 +83,7 @@ def measure(folder: Path, url: str) -> bool:
         times = [fetch(path)[0] for _ in range(ROUNDS)]
         met &= (median := statistics.median(times)) < TARGET_MS
         print(f"  {name:<36}{median:6.0f} ms   first {times[0]:4.0f}{'   TOO SLOW' * (median >= TARGET_MS)}")
-    print(f"  {'compatibility (grades every trace)':<36}{fetch(f'{agent}?tab=compatibility')[0]:6.0f} ms")
+    print(f"  {'compatibility, on request of all':<36}{fetch(f'{agent}?tab=compatibility&whole=true')[0]:6.0f} ms")
     return met
 
 

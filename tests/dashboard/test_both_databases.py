@@ -127,6 +127,7 @@ def checking(tour, shop):
     tour.regression_traces(candidate_manifest_id=new, **agent)
     tour.list_checks(**agent)
     tour.preview_repair(**pair)
+    tour.preview_repair(newest=9, **pair)
     tour.apply_some_rules(approved_rule_indices=[], **pair)
     tour.apply_repair(**pair)
     for which in ("all", "affected", "failing"):

@@ -147,6 +147,15 @@ def test_a_repair_is_previewed_and_undone(site, member):
     site.shop.repair = site.shop.call("apply_repair", **{k: batch[k] for k in ("old_manifest_id", "new_manifest_id")})
 
 
+def test_compatibility_grades_the_newest_traces_until_all_are_asked_for(site, member, monkeypatch):
+    monkeypatch.setattr("driftgate.server.dashboard.agents._GRADED_AT_FIRST", 10)
+    some = member.page(href("agents", site.shop.agent, tab="compatibility"))
+    assert ("of 10 traces" in some, "only the newest" in some) == (True, True)
+    assert {name for _, name in listed(some)} <= {each[:8] for each in site.shop.trace_ids[-10:]}
+    whole = member.page(html.unescape(re.search(r'href="([^"]*)">Grade all traces', some)[1]))
+    assert ("of 60 traces" in whole, "only the newest" in whole) == (True, False)
+
+
 def walk(visitor, address, entries):
     found = []
     while address:

@@ -26,7 +26,8 @@ def pair_cases(earlier: Sequence[A], later: Sequence[B]) -> list[tuple[A, B]]:
     moved = [
         index
         for index, (partner, case) in enumerate(zip(partners, later, strict=True))
-        if (partner is None or partner.input != case.input) and _POSITIONAL.fullmatch(case.case_id)
+        if case.case_id.startswith("case-") and (partner is None or partner.input != case.input)
+        if _POSITIONAL.fullmatch(case.case_id)
     ]
     if moved:
         settled = {case.case_id for case in later} - {later[index].case_id for index in moved}

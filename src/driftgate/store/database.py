@@ -279,10 +279,10 @@ def find_row(connection: Connection, table: Table, reference: str, noun: str) ->
     key = table.c.id
     if exact := connection.execute(table.select().where(key == reference)).first():
         return exact
-    starts = sa.func.substr(key, 1, len(reference)) == sa.literal(reference, tables.Text)
-    # The range lets SQLite use the index. PostgreSQL orders text by language, where no range matches a prefix.
-    narrowed = [key > reference, key < f"{reference}\U0010ffff"] if connection.dialect.name == "sqlite" else []
-    rows = connection.execute(table.select().where(starts, *narrowed).limit(2)).all() if reference else []
+    # Left to itself, PostgreSQL orders text by language, where no range matches a prefix.
+    in_byte_order = key.collate("C") if connection.dialect.name == "postgresql" else key
+    starts = in_byte_order > reference, in_byte_order < f"{reference}\U0010ffff"
+    rows = connection.execute(table.select().where(*starts).limit(2)).all() if reference else []
     if len(rows) > 1:
         raise DriftgateError(f"'{reference}' begins the id of more than one {noun}; give more of it")
     if not rows:

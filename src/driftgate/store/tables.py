@@ -21,7 +21,7 @@ from sqlalchemy import (
 )
 
 # The newest migration.
-VERSION = "0003"
+VERSION = "0004"
 metadata = MetaData()
 # Only a key of type INTEGER is SQLite's row id.
 _Seq = BigInteger().with_variant(Integer(), "sqlite")

@@ -14,14 +14,17 @@ from driftgate.agents.reports import GradedTrace
 from driftgate.store.catalog import Catalog
 from driftgate.workspace.base import Workspace, operation
 from driftgate.workspace.manifests import policy_of
-from driftgate.workspace.survey import NOT_TESTS, Survey
+from driftgate.workspace.survey import NOT_TESTS, Newest, Survey
 
 _COSTLY = ("repair", "replay", "drop")
 
 
 class CompatCheck(msgspec.Struct):
+    """With `newest`, only so many of the latest arrivals are graded."""
+
     agent_name: str
     policy: Preset | None = None
+    newest: Newest | None = None
 
 
 class CompatReport(msgspec.Struct, kw_only=True):
@@ -60,7 +63,7 @@ def training_survey(
 def _survey(connection: Connection, request: CompatCheck) -> Survey | None:
     catalog = Catalog(connection, request.agent_name)
     pair = latest_two(catalog)
-    return training_survey(connection, catalog, *pair, request.policy) if pair else None
+    return training_survey(connection, catalog, *pair, request.policy).only_newest(request.newest) if pair else None
 
 
 @operation("GET", "/agents/{agent_name}/compat-summary")

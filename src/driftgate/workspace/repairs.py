@@ -20,7 +20,7 @@ from driftgate.store.tables import repairs, revisions, shapes, traces
 from driftgate.store.traces import shared_texts
 from driftgate.workspace.base import Workspace, operation
 from driftgate.workspace.compatibility import training_survey
-from driftgate.workspace.survey import Member, Survey
+from driftgate.workspace.survey import Member, Newest, Survey
 
 # Stands for the old manifest of an agent that has only observed ones before the new.
 OBSERVED = "observed"
@@ -32,7 +32,10 @@ class _Pair(msgspec.Struct):
 
 
 class PreviewRepair(_Pair):
+    """With `newest`, only so many of the latest arrivals are looked at."""
+
     sample_size: Annotated[int, msgspec.Meta(ge=1, le=50)] = 5
+    newest: Newest | None = None
 
 
 class ApplyRepair(_Pair):
@@ -92,7 +95,7 @@ def _eligible(survey: Survey, *, with_body: bool) -> Iterator[Member]:
 @operation("POST", "/repair/preview")
 def preview_repair(workspace: Workspace, request: PreviewRepair) -> RepairPreview:
     with workspace.database.read() as connection:
-        survey = _survey(connection, request)
+        survey = _survey(connection, request).only_newest(request.newest)
         transition = survey.grader().transition
         preview = RepairPreview([rule.view() for rule in transition.rules], 0, [])
         for member in _eligible(survey, with_body=False):

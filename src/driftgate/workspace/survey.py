@@ -1,9 +1,9 @@
 """Grading many stored traces against one manifest, reading no more of each than its grade depends on."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, bindparam, func, null, select
@@ -26,6 +26,7 @@ MAX_LISTED = 1000
 MAX_EXAMPLES = 5
 AFFECTED = ("medium", "high")
 Condition = ColumnElement[bool]
+Newest = Annotated[int, msgspec.Meta(ge=1, le=10_000)]
 NOT_TESTS = shapes.c.source_type.not_in(("evaluation", "test"))
 _BODY = select(bodies.c.body).where(bodies.c.seq == bindparam("seq"))
 
@@ -73,6 +74,7 @@ class Survey:
         self._graders: dict[str, Grader] = {}
         self._of_shape: list[Condition] = [shapes.c.agent_name == catalog.agent_name]
         self._of_trace: list[Condition] = []
+        self._newest: Sequence[int] = ()
         self._tables: Any = traces
         self._repair: Any = null()
         to_new = revisions.c.target_id == new.id
@@ -87,6 +89,16 @@ class Survey:
 
     def only_traces(self, *conditions: Condition) -> "Survey":
         self._of_trace += conditions
+        return self
+
+    def only_newest(self, limit: int | None) -> "Survey":
+        """The latest arrivals among those that the earlier conditions leave."""
+        if limit and self._connection.scalar(self._query(traces.c.seq).offset(limit).limit(1)):
+            # The sum keeps the database from reading all of the agent's index, only to sort it.
+            of_agent = (traces.c.shape_id + 0).in_(select(shapes.c.id).where(*self._of_shape))
+            query = select(traces.c.seq).where(of_agent, *self._of_trace).order_by(traces.c.seq.desc())
+            self._newest = self._connection.scalars(query.limit(limit)).all()
+            self.only_traces(traces.c.seq.in_(self._newest))
         return self
 
     def not_from_new(self) -> "Survey":
@@ -141,10 +153,23 @@ class Survey:
 
     def count(self, add: Callable[[Graded, str | None, int], None], *, by_impact: bool) -> Listed:
         """Tell `add` of each grade, with the quality verdict and number of its traces."""
+        worst = _Worst(by_impact)
+        for graded, quality, count, traces_with_it in self._grades():
+            add(graded, quality, count)
+            worst.add(graded, traces_with_it)
+        seqs, examples = worst.seqs(self._connection), worst.examples(self._connection)
+        found = {member.row.seq: member.listed() for member in self.members_at({*seqs, *examples})}
+        return Listed([found[seq] for seq in seqs], [found[seq] for seq in examples])
+
+    def _grades(self) -> Iterator[tuple[Graded, str | None, int, Any]]:
+        """Each with its quality verdict, its number of traces, and the one trace or a query for them all."""
+        if self._newest:
+            yield from ((each.graded, each.row.quality, 1, each.row.seq) for each in self.members_at(self._newest))
+            return
         keys = [traces.c.shape_id, traces.c.quality, *[self._repair] * self._has_repairs]
         counted = self._query(traces.c.shape_id, traces.c.quality, self._repair, func.count()).group_by(*keys)
-        worst, in_order = _Worst(by_impact), [key.nulls_first() for key in keys]
-        for shape_id, quality, repair, count in self._connection.execute(counted.order_by(*in_order)).all():
+        counted = counted.order_by(*(key.nulls_first() for key in keys))
+        for shape_id, quality, repair, count in self._connection.execute(counted).all():
             shape = self._shapes[shape_id]
             grader = self.grader(shape.source_id)
             group = self._query(traces.c.seq, shape_id=shape_id).where(traces.c.quality == quality)
@@ -152,16 +177,10 @@ class Survey:
             if self._has_repairs:
                 group = group.where(self._repair == repair)
             if repair or not (grader.needs_calls(shape) or grader.needs_trace(shape)):
-                graded = UNTOUCHED if repair else grader.grade(shape)
-                add(graded, quality, count)
-                worst.add(graded, group)
-                continue
-            for seq, graded in self._one_by_one(group, shape, grader):
-                add(graded, quality, 1)
-                worst.add(graded, seq)
-        seqs, examples = worst.seqs(self._connection), worst.examples(self._connection)
-        found = {member.row.seq: member.listed() for member in self.members_at({*seqs, *examples})}
-        return Listed([found[seq] for seq in seqs], [found[seq] for seq in examples])
+                yield UNTOUCHED if repair else grader.grade(shape), quality, count, group
+            else:
+                for seq, graded in self._one_by_one(group, shape, grader):
+                    yield graded, quality, 1, seq
 
     def _one_by_one(self, group: Any, shape: Shape, grader: Grader) -> Iterator[tuple[int, Graded]]:
         if grader.needs_trace(shape):

@@ -1,6 +1,7 @@
 """Which of a run's cases a page shows, and in what order."""
 
-from collections import Counter
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -34,8 +35,8 @@ def states_of(record: RunRecord) -> list[str]:
 
 
 def worst_first(states: Sequence[str], order: Sequence[str] = STATES) -> list[int]:
-    ranks = list(map({state: rank for rank, state in enumerate(order)}.get, states))
-    return sorted(range(len(states)), key=lambda position: ranks[position] or 0)
+    ranks = list(map(defaultdict(int, zip(order, itertools.count())).__getitem__, states))
+    return sorted(range(len(states)), key=ranks.__getitem__)
 
 
 def counted(states: Sequence[str], order: Sequence[str] = STATES) -> dict[str, int]:

@@ -49,6 +49,7 @@ from driftgate.workspace.replays import ListReplays, ReplayId, list_replays, sho
 # As DecimalAI's CLI prints it.
 _CHECK_PATH = re.compile(r".+/regression/([^/]+)", re.DOTALL)
 _SAMPLE_ROWS = 10
+_GRADED_AT_FIRST = 2000
 
 
 class _Paging(msgspec.Struct):
@@ -58,6 +59,7 @@ class _Paging(msgspec.Struct):
 class _Tab(_Paging):
     tab: Literal["checks", "manifests", "compatibility", "repairs", "replays"] = "checks"
     preview: bool = False
+    whole: bool = False
 
 
 @view("/agents")
@@ -78,11 +80,12 @@ def one_agent(visit: Visit) -> Reply:
         raise NotFound(f"there is no agent '{name}'")
     shared = {"name": name, "tab": asked.tab, "labels": browsing.version_labels(workspace, name)}
     if asked.tab == "compatibility":
-        report, preview = workspace.call(compat_check, CompatCheck(name)), None
+        newest = None if asked.whole else _GRADED_AT_FIRST
+        report, preview = workspace.call(compat_check, CompatCheck(name, newest=newest)), None
         if asked.preview and report.new_manifest_id:
-            request = PreviewRepair(report.old_manifest_id or OBSERVED, report.new_manifest_id)
+            request = PreviewRepair(report.old_manifest_id or OBSERVED, report.new_manifest_id, newest=newest)
             preview = workspace.call(preview_repair, request)
-        return Page("compatibility", report=report, preview=preview, **shared)
+        return Page("compatibility", report=report, preview=preview, is_part=report.total_traces == newest, **shared)
 
     def fetch(limit: int, offset: int) -> list[Any]:
         if asked.tab == "manifests":

@@ -134,7 +134,12 @@ def two_runs(visit: Visit) -> Reply:
     if text := asked.q.strip().casefold():
         rows = [(was, now) for was, now in rows if (now and now.mentions(text)) or (was and was.mentions(text))]
     moves = [_move(*row) for row in rows]
-    listed = page_of([at for at in cases.worst_first(moves, _MOVES) if asked.state in (None, moves[at])], asked.page)
+    chosen = (
+        [at for at, move in enumerate(moves) if move == asked.state]
+        if asked.state
+        else cases.worst_first(moves, _MOVES)
+    )
+    listed = page_of(chosen, asked.page)
     return Page(
         "compare",
         asked=asked,
