@@ -258,3 +258,15 @@ def test_a_function_that_cannot_be_fingerprinted_is_not_cached():
         driftgate.test(echo_contract(None), backend=lambda t, s=suffix: t + s, cache=True) for suffix in ("", "!")
     ]
     assert [record.passed for record in records] == [True, False]
+
+
+def test_max_cost_counts_each_attempt_that_timed_out(serve):
+    ended = threading.Event()
+    service = serve(lambda seen: ended.wait(60) and None)
+    backend = {"provider": "openai", "url": service.url, "model": "m", "max_tokens": 1}
+    backend |= {"price": {"input": 0, "output": 1e6}, "timeout_s": 0.05, "max_retries": 5, "retry_backoff_s": 0}
+    try:
+        with pytest.raises(driftgate.DriftgateError, match=r"\$2 is spent"):
+            driftgate.test(echo_contract(backend, 1), max_cost=2.5)
+    finally:
+        ended.set()

@@ -2,6 +2,7 @@ import contextlib
 import json
 import signal
 import sqlite3
+from pathlib import Path
 
 import pytest
 import yaml
@@ -9,6 +10,8 @@ from builders import chat_reply, echo_contract
 from regtrace import LYON, PARIS, case, provider, write_project
 
 import driftgate
+from driftgate.project import watching
+from driftgate.project.config import load_project
 
 TOLERANT = {"quality_gates": {"max_failed_test_cases": 99, "suite_score_minimum": 0}}
 
@@ -197,3 +200,17 @@ def test_watch_follows_cases_code_and_config_through_renames(cli, write, folder)
     finally:
         process.send_signal(signal.SIGTERM)
     assert cli.finish(process).code == 0
+
+
+def test_watch_follows_nested_prompts_and_declared_files_but_not_its_own_report(write):
+    write("driftgate.yaml", "contracts: [c.json]")
+    write("c.json", echo_contract({"provider": "python", "function": "builtins:str", "depends_on": ["data"]}))
+    wanted = {write(name, "one").resolve() for name in ("data/faq.csv", "prompts/support/system.md")}
+    with contextlib.closing(watching.changes(load_project(), Path())) as changes:
+        seen = set(next(changes))
+        write("prompt-report.md", "## ✅ PASS <code>echo</code>")
+        for path in wanted:
+            path.write_text("two")
+        while not seen >= wanted:
+            seen.update(next(changes))
+    assert seen == wanted

@@ -298,7 +298,7 @@ def accept(*case_ids, reason="Intended"):
 
 
 def pin():
-    return pinning.pin(load_project(), None)[0][1]
+    return pinning.pin(load_project(), None)[0].baseline
 
 
 def test_a_removed_case_keeps_its_reason(app):
@@ -411,3 +411,9 @@ def test_max_cost_holds_from_one_contract_to_the_next(write):
         write(f"{name}.json", echo_contract({"provider": "python", "function": "billed:answer"}, name=name))
     assert len(driftgate.run(max_cost=2.5).errors) == 2
     assert len(sys.modules["billed"].calls) == 2
+
+
+def test_a_pin_names_the_cases_that_it_leaves_out(app):
+    app.service.respond = lambda seen: (400, {}) if seen.body["case_id"] == "c3" else {"output": seen.body["input"]}
+    app.run()
+    assert pinning.pin(load_project(), None)[0].left_out == ["c3"]

@@ -8,6 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import driftgate
+from driftgate.cli.console import error_document
+from driftgate.project.config import load_project
+from driftgate.project.history import index_of
 from driftgate.render.documents import Rendering
 
 ECHO = {"provider": "python", "function": "builtins:str"}
@@ -166,3 +169,14 @@ def test_what_a_run_writes_is_not_taken_for_a_prompt(write):
     assert driftgate.merge(parts).passed
     write("prompts/support/system.md", "# The PASS criteria")
     assert "the code differ" in refusal([*parts[:3], driftgate.test(path, shard="4/4")])
+
+
+def test_the_merged_run_is_the_latest_in_the_history(write):
+    write("driftgate.yaml", "contracts: c.json")
+    merged = driftgate.merge(shards(write("c.json", recorded([True] * 4)), 2))
+    assert index_of(load_project()).entries[0].run_id == merged.run_id
+
+
+def test_a_shard_that_did_not_finish_is_named_with_its_cause(write):
+    failed = write("2.json", error_document("the quota is spent", 2))
+    assert "did not finish; run it again. It said: the quota is spent" in refusal([failed])

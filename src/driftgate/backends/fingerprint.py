@@ -36,7 +36,13 @@ def _is_readable(path: Path) -> bool:
     return path.is_file() and os.access(path, os.R_OK)
 
 
-def _may_be_a_prompt(path: Path) -> bool:
+def holds_prompts(folder: Path, root: Path) -> bool:
+    within = [part.lower() for part in folder.parts[len(root.parts) :]]
+    return "prompts" in within or "prompt" in "".join(within[-1:])
+
+
+def is_users_own(path: Path) -> bool:
+    """It is no report, baseline or log."""
     return not path.name.endswith(_BY_PRODUCTS) and _is_readable(path) and not holds_nothing_of_the_users(path)
 
 
@@ -61,9 +67,8 @@ def _sources(root: Path) -> Iterator[Path]:
             )
         is_environment = "pyvenv.cfg" in names
         subfolders[:] = [] if is_environment else sorted(n for n in subfolders if n[0] != "." and n not in _NOT_OURS)
-        within = Path(folder.lower()).parts[len(root.parts) :]
-        in_prompts = "prompts" in within or "prompt" in "".join(within[-1:])
+        in_prompts = holds_prompts(Path(folder), root)
         for name in sorted(names):
-            is_prompt = (in_prompts or "prompt" in name.lower()) and _may_be_a_prompt(Path(folder, name))
+            is_prompt = (in_prompts or "prompt" in name.lower()) and is_users_own(Path(folder, name))
             if is_prompt or name.endswith(CODE_SUFFIXES):
                 yield Path(folder, name)

@@ -57,8 +57,13 @@ def pin(run_id: str | None, contract: str | None, config: Path | None) -> None:
     from driftgate.render.ansi import literal
     from driftgate.render.history import baseline_summary
 
-    pinned = pinning.pin(_selected(contract, config), run_id)
-    console.show_lines(f"pinned {literal(str(path))}: {baseline_summary(found)}" for path, found in pinned)
+    for path, found, left_out in pinning.pin(_selected(contract, config), run_id):
+        console.show_lines([f"pinned {literal(str(path))}: {baseline_summary(found)}"])
+        if left_out:
+            named = literal(", ".join(left_out), 200)
+            console.show_lines(
+                [f"  {len(left_out):,} errored, and cannot count as broken until you pin again: {named}"]
+            )
 
 
 @baseline.command()

@@ -9,7 +9,6 @@ from typing import Any, Generic, TypeVar
 from driftgate.backends.base import Backend
 from driftgate.contracts.endpoints import Retrying
 from driftgate.engine.asking import Attempt
-from driftgate.engine.executor import WorkerLost
 from driftgate.engine.throttle import Throttle
 from driftgate.engine.watcher import Watcher
 from driftgate.errors import BackendError, RunStopped
@@ -59,7 +58,7 @@ class Caller(Generic[T]):
             attempt += 1
             try:
                 answer, elapsed_ms = await send(request)
-            except WorkerLost:
+            except Exception:
                 throttle.leave(answered=False)
                 raise
             if not isinstance(answer, BackendError):

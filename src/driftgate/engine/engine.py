@@ -1,11 +1,12 @@
 """The one engine: requests in, replies out, in the same order."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from driftgate.backends.base import Backend
 from driftgate.contracts.answers import Answer, CallError, Reply, Request
-from driftgate.engine.asking import Asker
+from driftgate.engine.asking import Asker, Attempt
 from driftgate.engine.budget import Budget, no_price
 from driftgate.engine.calling import Caller
 from driftgate.engine.executor import Executor, WorkerLost
@@ -89,13 +90,10 @@ class Engine:
         memory = self.memory
         if memory and not afresh and (reply := self.recall(request)):
             return reply
+        send = partial(self._attempt_within, self.budget) if self.budget else self.asker.ask
         while True:
             try:
-                answer, latency_ms, attempts = await (
-                    self._call_within(self.budget, request)
-                    if self.budget
-                    else self._caller.call(self.asker.ask, request)
-                )
+                answer, latency_ms, attempts = await self._caller.call(send, request)
                 break
             except WorkerLost as lost:
                 if lost.is_final:
@@ -116,12 +114,13 @@ class Engine:
             memory.keep(memory.key(request), reply)
         return reply
 
-    async def _call_within(self, budget: Budget, request: Request) -> tuple[Answer | BackendError, float, int]:
+    async def _attempt_within(self, budget: Budget, request: Request) -> Attempt[Answer]:
+        """Each attempt is counted, since one that timed out and is made again may be billed twice."""
         if (worst := await self.asker.worst_cost(request)) is None:
             raise no_price(self._backend.model)
         reserved = await budget.reserve(self, worst)
         try:
-            answer, latency_ms, attempts = await self._caller.call(self.asker.ask, request)
+            answer, latency_ms = await self.asker.ask(request)
         except BaseException as error:
             # A call whose worker died may have been paid for.
             spent = {"cost_usd": reserved} if isinstance(error, WorkerLost) else None
@@ -129,7 +128,7 @@ class Engine:
             raise
         was_served = isinstance(answer, Answer) or answer.kind in ("timeout", "invalid_response")
         budget.settle(self, reserved, answer.usage, was_served=was_served)
-        return answer, latency_ms, attempts
+        return answer, latency_ms
 
     def _usable(self, request: Request, kept: Reply | None) -> Reply | None:
         """A kept answer, unless the contract has become stricter since."""

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -57,7 +58,14 @@ def _runs(
     return runs
 
 
-def pin(project: Project, reference: str | None) -> list[tuple[Path, Baseline]]:
+class Pinned(NamedTuple):
+    path: Path
+    baseline: Baseline
+    # Cases that errored and had no earlier standing.
+    left_out: list[str]
+
+
+def pin(project: Project, reference: str | None) -> list[Pinned]:
     if not project.contracts:
         raise DriftgateError("the project has no contract to pin")
     pinned = []
@@ -68,8 +76,9 @@ def pin(project: Project, reference: str | None) -> list[tuple[Path, Baseline]]:
             if earlier := read_pinned(contract):
                 _carry_over(earlier, baseline, _identified(record))
         write_atomically(path, baseline.chunks())
-        pinned.append((path, baseline))
-    _edit_config(project, pinned[-1][1].run_id)
+        kept = {case.case_id for case in baseline.cases}
+        pinned.append(Pinned(path, baseline, [case.case_id for case in record.results if case.case_id not in kept]))
+    _edit_config(project, pinned[-1].baseline.run_id)
     return pinned
 
 

@@ -43,6 +43,8 @@ class Header(msgspec.Struct):
     regtrace_version: str | None = None
     agreement_version: str | None = None
     runs: list[msgspec.Raw] | None = None
+    # All that a command writes if it cannot evaluate.
+    error: str | None = None
 
 
 def find_report(reference: str, root: Path | None = None) -> Path:
@@ -107,6 +109,10 @@ def load_report(path: Path, contract: ContractSource | None = None) -> Verdicted
     with reading(path):
         header = msgspec.json.decode(data, type=Header)
         require_known_version(header.format_version, path)
+        if header.error:
+            raise InvalidInput.at(
+                path, None, f"the command that wrote this did not finish; run it again. It said: {header.error}"
+            )
         if header.check_version:
             from driftgate.project.checking import load_check
 

@@ -5,7 +5,6 @@ import hashlib
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -28,7 +27,7 @@ from driftgate.files.text import digest_of
 from driftgate.project.job import Job
 from driftgate.project.scorer import Scorer
 from driftgate.project.state import State, new_run_id
-from driftgate.runs.record import Health
+from driftgate.runs.record import Health, now
 from driftgate.runs.shards import read_shard
 
 
@@ -86,7 +85,7 @@ class Session:
         self.answer_check = AnswerCheck(job.contract.terms.decision, self.evaluation.probability_tolerance)
         self.run_id = new_run_id()
         self.started = time.perf_counter()
-        self.started_at = datetime.now(UTC).isoformat(timespec="microseconds")
+        self.started_at = now("microseconds")
         self.state = State(job.root)
         self.can_store = False
         self.stored_as: str | None = None

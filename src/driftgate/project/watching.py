@@ -6,6 +6,8 @@ from pathlib import Path
 
 import watchfiles
 
+from driftgate.backends.fingerprint import declared_files, holds_prompts, is_users_own
+from driftgate.contracts.backends import LocalCode, read_backend
 from driftgate.contracts.contract import read_contract
 from driftgate.contracts.rows import split_sheet
 from driftgate.contracts.settings import Reader
@@ -25,6 +27,9 @@ def _named_files(project: Project) -> set[Path]:
             contract = read_contract(path, Reader(), project.regtrace)
             files |= {split_sheet(contract.folder / contract.terms.dataset)[0]} if contract.terms.dataset else set()
             files |= {contract.folder / name for name in _file_settings(contract.root.value)}
+            for block in contract.backends.values():
+                if isinstance(settings := read_backend(block, contract.terms.decision, Reader()), LocalCode):
+                    files.update(declared_files(contract.folder, settings.depends_on))
     return {path.resolve() for path in files}
 
 
@@ -37,20 +42,27 @@ def _file_settings(value: object) -> Iterator[str]:
             yield from _file_settings(item)
 
 
+def _is_prompt(path: Path, root: Path) -> bool:
+    """A run's own report must not start the next run."""
+    looks_so = path.suffix in _PROMPT_SUFFIXES and ("prompt" in path.name.lower() or holds_prompts(path.parent, root))
+    with contextlib.suppress(FileNotFoundError):
+        return looks_so and (not path.exists() or is_users_own(path))
+    return looks_so
+
+
 def changes(project: Project, source: Path) -> Iterator[list[Path]]:
     """Yields once with nothing when it is ready, and then the files of each burst of saves.
 
     Folders are watched rather than files, since an editor may save by renaming a new file over the old.
     """
-    named, usual = _named_files(project), watchfiles.DefaultFilter()
+    named, usual, root = _named_files(project), watchfiles.DefaultFilter(), project.root.resolve()
 
     def matters(change: watchfiles.Change, name: str) -> bool:
         path = Path(name)
         is_source = name.endswith((*CODE_SUFFIXES, ".yaml", ".yml", ".baseline.json")) or path.name == ".env"
-        is_prompt = path.suffix in _PROMPT_SUFFIXES and "prompt" in f"{path.parent.name}/{path.name}".lower()
-        return path in named or ((is_source or is_prompt) and usual(change, name))
+        return path in named or ((is_source or _is_prompt(path, root)) and usual(change, name))
 
-    folders = {project.root.resolve(), *(path.parent for path in named if path.parent.is_dir())}
+    folders = {root, *(path.parent for path in named if path.parent.is_dir())}
     outermost = [folder for folder in folders if folders.isdisjoint(folder.parents)]
     is_ready = False
     for burst in watchfiles.watch(

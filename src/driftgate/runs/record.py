@@ -24,8 +24,8 @@ MAX_SHARDS = 10_000
 DECGUARD_VERSION = "0.1.1"
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+def now(timespec: str = "seconds") -> str:
+    return datetime.now(UTC).isoformat(timespec=timespec)
 
 
 class ContractInfo(msgspec.Struct):

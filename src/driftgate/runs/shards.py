@@ -121,7 +121,8 @@ def joined(given: Sequence[Named], run_id: str) -> tuple[RunRecord, list[str]]:
         raise DriftgateError("the shards do not add up to the run's cases; a report was changed after it was written")
     provenance = msgspec.structs.replace(
         first.provenance,
-        started_at=min(origin.started_at or "" for origin in origins),
+        # History must list it after its shards, or `history_limit` would remove it first.
+        started_at=now("microseconds"),
         # Shards run side by side.
         duration_ms=max(origin.duration_ms for origin in origins),
         calls=_total([origin.calls for origin in origins]),

@@ -7,7 +7,7 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,6 +29,14 @@ LOCAL_NODE: dict[str, Any] = {
 _CONNECT_TIMEOUT_S = 10
 
 
+def set_variables(values: Mapping[str, str | None]) -> None:
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
 @contextmanager
 def _environment(**values: str) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in values}
@@ -36,11 +44,7 @@ def _environment(**values: str) -> Iterator[None]:
     try:
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        set_variables(before)
 
 
 @contextmanager
@@ -63,7 +67,7 @@ class _Connection:
 
     def __init__(self) -> None:
         # The variables that were set when it was made.
-        self.inherited: set[str] = set()
+        self._inherited: dict[str, str] = {}
         self._holders = 0
         self._made_for: tuple[str, Path | None] | None = None
         self._closing = ExitStack()
@@ -78,6 +82,10 @@ class _Connection:
             if not self._holders:
                 self._made_for = None
                 self._closing.close()
+
+    def changed_variables(self) -> set[str]:
+        """Those that were set, changed or unset since, as the next contract's `.env` does."""
+        return {name for name, _ in os.environ.items() ^ self._inherited.items()}
 
     def make(self, address: str, root: Path | None) -> None:
         if self._made_for == (address, root):
@@ -99,7 +107,7 @@ class _Connection:
             if address == LOCAL or host in ("127.0.0.1", "localhost"):
                 stack.enter_context(on_loopback())
             _connect(address, root, stack)
-            self.inherited = set(os.environ)
+            self._inherited = dict(os.environ)
             self._made_for, self._closing = (address, root), stack.pop_all()
 
 

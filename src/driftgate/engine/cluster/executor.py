@@ -79,9 +79,9 @@ class RayExecutor(Executor):
             advice = "name it in the contract, as `function: module:name`"
             raise DriftgateError(f"the function cannot be sent to a worker: {describe(error)}; {advice}") from error
         # Workers on this machine have this process's environment, as it was when Ray started.
-        names = set(os.environ) - connection.inherited if self._placement.ray == LOCAL else set()
-        names |= {*self._placement.worker_env, *service.variables()}
-        variables = {name: os.environ[name] for name in names if name in os.environ}
+        names = connection.changed_variables() if self._placement.ray == LOCAL else set()
+        names |= os.environ.keys() & {*self._placement.worker_env, *service.variables()}
+        variables = {name: os.environ.get(name) for name in names}
         parcels = self._workers.parcels
         parcels.append(Parcel(pickled, [self._relative(folder) for folder in service.folders], variables))
         call = partial(self._call, len(parcels) - 1, service.paid_for)

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from driftgate.engine.cluster.connection import set_variables
 from driftgate.engine.executor import Service
 from driftgate.errors import BackendError, DriftgateError, OverBudget, RunStopped, describe
 from driftgate.redaction import Redactor
@@ -24,7 +25,8 @@ class Parcel(NamedTuple):
 
     service: bytes
     folders: list[Path]
-    variables: dict[str, str]
+    # None unsets one.
+    variables: dict[str, str | None]
 
 
 class Call(NamedTuple):
@@ -137,7 +139,7 @@ class Worker:
         self._news.set()
 
     async def _open(self, parcel: Parcel) -> Service:
-        os.environ.update(parcel.variables)
+        set_variables(parcel.variables)
         try:
             service: Service = pickle.loads(parcel.service)
         except Exception as error:
