@@ -37,6 +37,12 @@ def judge(expected, output, **options):
         ("I can't help with that.", "Sorry, I cannot assist with this request."),
         ('{"a":1,"b":2}', 'Here it is:\n```json\n{"b":2,"a":1}\n```'),
         ({"a": [1]}, {"a": [1.0]}),
+        ("Антон Чехов", "Пьеса написана Антоном Чеховым."),
+        ("It is Canberra.", "Many people think it is Sydney, but it is Canberra."),
+        ("You must be at least 18.", "You must be 18 or older."),
+        ("The plan does not cover dental care.", "Dental care isn't covered under the plan."),
+        ("See https://www.acme.example/help/.", "See acme.example/help for that."),
+        ("It lasts 15 minutes.", "It lasts a quarter of an hour."),
     ],
 )
 def test_right_answers_pass(expected, output):
@@ -65,6 +71,14 @@ def test_right_answers_pass(expected, output):
         ('["stop","backup","delete"]', '["delete","stop","backup"]', "$[0]"),
         ("[1]", '["1"]', "$[0]"),
         ("{}", "[]", "expected {}"),
+        ("Your order has shipped.", "Your order will ship.", "will ship"),
+        ("The fee is € 15.", "The fee is $ 15.", 'says "$ 15"'),
+        ("The limit is $500.", "Some sites state that the limit is $500, but it is $900.", "$900"),
+        ("Sugar is harmless.", "Some say sugar is harmless, but they are mistaken.", "lacks"),
+        ("Bring a passport or a visa.", "Bring a passport and a visa.", 'expected "or"'),
+        ("The drug is approved.", "The drug is conditionally approved.", "conditionally"),
+        ("Write to help@acme.example.", "Write to help@acme.example.org.", "help@acme.example"),
+        ("Врач — Марина Орлова.", "Врач — Мария Орлова.", "Мария"),
     ],
 )
 def test_wrong_answers_fail_and_the_fact_is_named(expected, output, reason):

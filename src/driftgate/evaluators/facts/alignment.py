@@ -3,16 +3,19 @@
 import heapq
 from collections import Counter
 from functools import cached_property
+from itertools import product
 
 from msgspec.structs import replace
 
-from driftgate.evaluators.facts.language import Language
+from driftgate.evaluators.facts.language import Language, unaccented
 from driftgate.evaluators.facts.reading import Clause, Term
 from driftgate.evaluators.facts.values import comparable, same
 
 # A term that is everywhere tells no clause apart, and following it everywhere would take quadratic time.
 _MOST_PLACES = 24
 _MOST_CANDIDATES = 8
+_SHORTEST_STEM = 4
+_ENDINGS = (1, 2)
 
 
 class Index:
@@ -48,6 +51,24 @@ class Index:
         return [self.clauses[at] for at in sorted(heapq.nlargest(_MOST_CANDIDATES, votes, key=votes.__getitem__))]
 
 
+def _declined(wanted: Index, got: Index) -> dict[str, str]:
+    """The keys of words that differ only in a short ending, as in Kraków and Krakowie."""
+
+    def written(term: Term) -> str:
+        return unaccented(term.text.lower())
+
+    def shortened(term: Term) -> set[str]:
+        return {stem for cut in _ENDINGS if len(stem := written(term)[:-cut]) >= _SHORTEST_STEM}
+
+    lost = [term for key, term in wanted.keys.items() if key not in got.keys and not term.value][:_MOST_PLACES]
+    added = [term for key, term in got.keys.items() if key not in wanted.keys and term.text.isalpha()]
+    return {
+        other.key: term.key
+        for term, other in product(lost, added)
+        if {term.key, written(term)} & shortened(other) or {other.key, written(other)} & shortened(term)
+    }
+
+
 class Alignment:
     """`wanted` is what has to be said, `got` what was said, and `given` what the question said already.
 
@@ -69,7 +90,7 @@ class Alignment:
         self.narrow = narrow and any(self.is_exact(wanted.keys[key]) for key in self.news)
 
     def _with_shared_keys(self, got: Index, tolerance: float) -> Index:
-        """The answer, with each value that is another spelling of a wanted one under the wanted one's key."""
+        """The answer, with each term that is another spelling of a wanted one under the wanted one's key."""
         renamed: dict[str, str] = {}
         for clause in self.wanted.clauses:
             for term in clause.terms:
@@ -82,6 +103,8 @@ class Alignment:
                             and same(term.value, other.value, tolerance)
                         ):
                             renamed.setdefault(other.key, term.key)
+        if self.language.declines:
+            renamed |= _declined(self.wanted, got)
         if not renamed:
             return got
         clauses = []

@@ -103,7 +103,10 @@ def _compare_text(question: str, wanted: list[str], got: list[str], language: La
         asides, refusals = asides.difference(refusals), []
     if any(part.endswith("?") for part in wanted):
         asides = set(refusals)
-    fault = _fault(question, wanted, [part for part in got if part not in asides], language, tolerance)
+    held = [part for part in got if part not in asides]
+    if not language.cited.search(" ".join([question, *wanted])):
+        held = [language.cited.sub("", part) for part in held]
+    fault = _fault(question, wanted, held, language, tolerance)
     if fault and refusals:
         return differs(f"declines to answer: {preview(refusals[0], 90)}")
     return fault or agrees("states the expected facts")
@@ -114,7 +117,7 @@ def _is_contested(wanted: list[str], added: list[str], language: Language) -> bo
     if len(wanted) < 2 or not language.spaced or any(stance(part, language)[0] is not None for part in added):
         return True
     words = {word.strip(".,!") for part in added for word in part.lower().split()}
-    if any(word.endswith("n't") or language.word(word).role in ("no", "without") for word in words):
+    if language.has_denial(words):
         return True
     wanted_words = (part.lower().rstrip(".!").split() for part in wanted)
     return any(2 * len(words.intersection(part)) >= len(set(part)) for part in wanted_words)
@@ -141,7 +144,9 @@ def _fault(question: str, wanted: list[str], got: list[str], language: Language,
         pair.answer = set()
     fault = first_fault(pair)
     if not fault and yes is None and said_yes is False and not any(c.negated for c in (*claims, *said.clauses)):
-        is_denial = pair.news and any(term.flipped for term in pair.wanted.terms)
+        # To "Is it blocked?", "It is active" is a no as well.
+        is_other = any(clause.keys.keys() - pair.wanted.keys.keys() for clause in asked[-1:]) and not narrow
+        is_denial = pair.news and (is_other or any(term.flipped for term in pair.wanted.terms))
         return None if is_denial else undecided("answers no, which the expected answer does not")
     return fault
 

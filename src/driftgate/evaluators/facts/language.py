@@ -34,6 +34,8 @@ _NEGATING = {"ko": "않|없|아닙|아니|불가|못[하합]", "tr": r"\w\w(m[ı
 _ENDINGS = {
     "ko": "(?<=.)(입니다|이에요|예요|이다|합니다|됩니다|습니다|에서|으로|까지|부터|[은는이가을를에의와과로도])$"
 }
+# Where a name takes a case ending that the stemmer may not know.
+_DECLINING = ("ru", "uk", "pl", "cs", "fi", "hu", "tr", "el")
 _SAMPLE = 300
 
 
@@ -49,12 +51,19 @@ def _groups(text: str) -> list[str]:
     return [group for group in re.split(r"[;\n]", text) if group.strip()]
 
 
+def unaccented(word: str) -> str:
+    return unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", word)))
+
+
 class Language:
     def __init__(self, code: str) -> None:
         self.code = code
         self.spaced = code not in UNSPACED
+        self.declines = code in _DECLINING
         self._stemmer = Stemmer.Stemmer(code) if code not in (*UNSPACED, "ko", "he", "uk", "vi") else None
         self._roles = {word: role for role in _ROLES[1:] for word in self.listed(role)}
+        self._denials = {*self.listed("no"), *self.listed("without")}
+        self._negating = re.compile(_NEGATING.get(code, "n't$"))
         self._light = {self._stem(word) for word in self.listed("light")}
         self._senses: dict[str, tuple[str, bool]] = {}
         for group in _groups(LISTS[code].get("same", "")):
@@ -67,9 +76,18 @@ class Language:
         self.bounds = {phrase: bound for bound in BOUNDS for phrase in self.listed(bound)}
         self.bounds |= {"<": "below", ">": "above", "≤": "upto", "≥": "from"}
         self.bound = re.compile(rf"(?<![a-z])({'|'.join(self.bounds)}) ?$")
+        self.open_ends = dict.fromkeys(self.listed("and_above"), "from") | dict.fromkeys(
+            self.listed("and_below"), "upto"
+        )
         self.narrow = self.pattern(self.listed("narrow"), whole=self.spaced and code != "ko")
         # Those of words, and those of values.
         self.qualifiers = (frozenset(self.listed("qualifiers")), frozenset(self.listed("limits")))
+        self.limiters = frozenset(self.listed("limiters"))
+        self.contrasts = [
+            [frozenset(side.split()) for side in group.split("/")]
+            for group in _groups(LISTS[code].get("contrasts", ""))
+        ]
+        self.cited = re.compile(LISTS[code].get("cited", "(?!)"), re.IGNORECASE)
         self.courtesy = self.pattern(self.listed("courtesy"))
         self.refusal = re.compile(LISTS[code].get("refusal", "(?!)"))
         self.retraction = re.compile(LISTS[code].get("retraction", "(?!)"))
@@ -88,19 +106,22 @@ class Language:
             word = self._stemmer.stemWord(word)
         elif self.code in _ENDINGS:
             word = re.sub(_ENDINGS[self.code], "", word)
-        return unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", word)))
+        return unaccented(word)
 
     def _word(self, written: str) -> Word:
         word = written.lower()
         if role := self._roles.get(word):
             return Word(word, role)
-        if re.search(_NEGATING.get(self.code, "(?!)"), word):
+        if self._negating.search(word):
             return Word(word, "no")
         if self.code == "ja" and regex.fullmatch(r"\p{Hiragana}+", word):
             return Word(word, "function")
         stem = self._stem(word)
         key, flipped = self._senses.get(stem, (stem, False))
         return Word(key, "light" if stem in self._light else "word", flipped)
+
+    def has_denial(self, words: set[str]) -> bool:
+        return not self._denials.isdisjoint(words) or any(map(self._negating.search, words))
 
     @cached_property
     def opposites(self) -> dict[str, set[str]]:

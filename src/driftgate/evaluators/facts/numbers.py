@@ -23,6 +23,7 @@ _IDIOMS = [
         r"\btwice\b": "2 times",
         r"\bonce(?= (a|an|per|daily|weekly|monthly)\b)": "1 time",
         r"\bhalf an? \b": "0.5 ",
+        r"(?<=\d/\d) of an? (?=\w)": " ",
         r"\bhalf a dozen\b": "6",
         r"\ba dozen\b": "12",
         r"\b(\d+) and a half\b": r"\1.5",

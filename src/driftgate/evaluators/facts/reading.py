@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import repeat
 from typing import Any, Literal
 
 import msgspec
@@ -23,6 +24,14 @@ _GERMAN_STOP = re.compile(_STOP.pattern + r"(?<!\b\d\.)(?<!\b[0-3]\d\.)")
 _LIST_MARK = re.compile(r"^[ \t]*(?:[-+•#]+|\d{1,2}[.)]) +(?=\D)", re.MULTILINE)
 _CONTRACTION = re.compile(r"\b(?:ca|wo|sha|(\w+?))n't\b", re.IGNORECASE)
 _DIGIT = re.compile(r"\d")
+# A web or mail address, a file's name or a dotted setting, which is one thing however it is punctuated.
+_ADDRESS = re.compile(
+    r"(?<![\w.@+-])(?:https?://)?(?:www\.)?((?:[\w.+-]+@)?[A-Za-z][\w-]+(?:\.[a-z][\w-]+)+(?:/[\w/.?=&#%-]*\w)?)/?",
+    re.ASCII,
+)
+_OPEN_END = re.compile(r" (?:\w+ )?(or|and) (\w+)(?= *(?:[.,;)]|$| (?:is|are|to|can)\b))")
+_BEING = frozenset(("is", "are", "be", "being", "will", "s", "re"))
+_DETERMINERS = ("the", "your", "our", "their", "its")
 _PAUSES = frozenset(",;()—،、")
 _LEAD = re.compile(r"\W*([^,.!:;—،、。-]{1,20}?) *(?:[,.!:;—،、。]|- |$)")
 
@@ -40,10 +49,13 @@ class Term(msgspec.Struct, gc=False):
 
 
 class Clause(msgspec.Struct, gc=False):
+    """`small` has its words that are no terms."""
+
     sentence: str
     opener: str = ""
     terms: list[Term] = []
     keys: dict[str, Term] = {}
+    small: list[str] = []
     negated: bool = False
     hedged: bool = False
 
@@ -89,12 +101,19 @@ def _tokenizer(language: Language) -> Any:
     )
 
 
-def _tokens(sentence: str, language: Language) -> Iterator[str | Term]:
+def _tokens(sentence: str, language: Language) -> list[str | Term]:
+    tokens: list[str | Term] = []
+    for at, piece in enumerate(_ADDRESS.split(sentence) if "." in sentence[:-1] else [sentence]):
+        tokens += [Term(piece.lower(), piece, "name")] if at % 2 else _words_and_values(piece, language)
+    return tokens
+
+
+def _words_and_values(sentence: str, language: Language) -> Iterator[str | Term]:
     text = _CONTRACTION.sub(r"\1 not", sentence) if "'t" in sentence.lower() else sentence
     text = language.courtesy.sub(" ", text)
     split = _tokenizer(language).findall
     words = split(text)
-    if not language.spaced or any(is_number_word(word, language) for word in words):
+    if not language.spaced or any(map(is_number_word, words, repeat(language))):
         text = in_digits(text, language)
     elif not _DIGIT.search(text):
         yield from words
@@ -106,14 +125,11 @@ def _tokens(sentence: str, language: Language) -> Iterator[str | Term]:
             bound = found[1]
         yield from split(before.rstrip()[: -len(bound)] if bound else before)
         key = f"{value.kind} {value.amount:.15g} {' '.join(sorted(value.units))} {value.rest and value.rest.amount}"
-        written = text[start:end].strip()
-        yield Term(
-            key,
-            f"{bound} {written}" if bound else written,
-            "value",
-            value=value,
-            bound=language.bounds.get(bound or ""),
-        )
+        written, side = f"{bound or ''} {text[start:end].strip()}".strip(), language.bounds.get(bound or "")
+        if (ending := _OPEN_END.match(text, end)) and ending[2] in language.open_ends:
+            written, side = written + ending[0], language.open_ends[ending[2]]
+            text = text[: ending.start(1)] + " " * (ending.end() - ending.start(1)) + text[ending.end() :]
+        yield Term(key, written, "value", value=value, bound=side)
         position = end
     yield from split(text[position:])
 
@@ -138,6 +154,12 @@ def _term(token: str, case_tells: bool, language: Language) -> Term | str:
     return Term(key, token, "name" if is_name else "light" if role == "light" else "word", flipped=flipped)
 
 
+def _is_past(term: Term, link: str, clause: Clause) -> bool:
+    """As in "it has shipped" and "the order shipped", and not in "it is shipped"."""
+    follows_subject = link in ("we", "it", "they") or (not link and clause.terms and _BEING.isdisjoint(clause.small))
+    return not term.text.endswith("eed") and bool(link in ("has", "have", "ve") or follows_subject)
+
+
 @lru_cache(maxsize=4096)
 def clauses(sentence: str, language: Language) -> list[Clause]:
     found = [clause := Clause(sentence)]
@@ -157,6 +179,8 @@ def clauses(sentence: str, language: Language) -> list[Clause]:
         else:
             term = "breaks" if token in _PAUSES else _term(token, (index > 0 and not shouted) or is_label, language)
         if isinstance(term, Term):
+            if term.text[-2:] == "ed" and _is_past(term, link, clause):
+                clause.small.append("did")
             term.link, term.flipped = link, term.flipped != denied
             link, denied = "", denied and term.kind == "light"
             clause.terms.append(term)
@@ -168,9 +192,11 @@ def clauses(sentence: str, language: Language) -> list[Clause]:
         if term == "breaks":
             clause.opener = word
         clause.negated ^= term == "no" and not (clause.negated and (word == "nor" or language.code != "en"))
+        clause.small.append(word)
         clause.hedged |= term == "hedge"
         denied |= term == "without"
-        link = link if word == "the" else term if term in ("either", "one") else word
+        keeps_link = word in _DETERMINERS or term == "no" or (term == "one" and link == "either")
+        link = link if keeps_link else term if term in ("either", "one") else word
     # A denial that trails, as in "Pets allowed, no", belongs to what came before.
     if not clause.terms and found[1:]:
         found[-2].negated ^= clause.negated

@@ -5,9 +5,9 @@ from itertools import pairwise, product
 
 from driftgate.evaluators.facts.alignment import Alignment
 from driftgate.evaluators.facts.finding import Faults, Finding, differs, undecided
-from driftgate.evaluators.facts.qualifier_rules import attached, excepted, qualified
+from driftgate.evaluators.facts.qualifier_rules import attached, contrasted, excepted, inserted, joined, qualified
 from driftgate.evaluators.facts.reading import Clause, Term, quote
-from driftgate.evaluators.facts.value_rules import counted, values
+from driftgate.evaluators.facts.value_rules import counted, periods, values
 from driftgate.files.json_text import preview
 
 _NEGATING_PREFIXES = ("un", "in", "im", "il", "ir", "dis", "non", "не", "nie", "ne")
@@ -87,7 +87,9 @@ def rivals(pair: Alignment) -> Faults:
             held = max((len(context & other.keys.keys()) for other in near if term.key in other.keys), default=None)
             for other in near if held is not None else ():
                 shared = len(context & other.keys.keys())
-                if term.key in other.keys or other.negated != clause.negated or not shared:
+                # As in "they say that it is $5, but it is $9".
+                is_reply = other.opener == "but" and term.value and len(other.terms) == 1
+                if term.key in other.keys or other.negated != clause.negated or not (shared or is_reply):
                     continue
                 found = [
                     t
@@ -98,7 +100,9 @@ def rivals(pair: Alignment) -> Faults:
                 if not (found or term.value) and pair.is_new(other.terms[0]) and other.terms[0].text.istitle():
                     found = other.terms[:1] * all(not pair.is_new(t) for t in other.terms[1:])
                 says_no_more = all(t in found or not pair.is_new(t) for t in other.terms)
-                if found and (shared > (held or 0) or (shared == held and says_no_more and pair.is_new(found[0]))):
+                if found and (
+                    is_reply or shared > (held or 0) or (shared == held and says_no_more and pair.is_new(found[0]))
+                ):
                     yield undecided(f"says {quote(found)} where {quote([term])} is expected")
 
 
@@ -111,9 +115,13 @@ def alternatives(pair: Alignment) -> Faults:
                     t.value and t.value.kind == "number" for t in (left, right)
                 )
                 is_listed = right.link in ("either", "and") and pair.alike(term, other)
-                is_choice = right.link == "either" and len(pair.answer) == 1
+                is_choice = right.link == "either" and (len(pair.answer) == 1 or (left.value and right.value))
                 if is_choice or ((is_listed or is_range) and pair.is_new(other)):
                     yield undecided(f"offers {quote([other])} beside {quote([term])}")
+
+
+def _tie(term: Term) -> str:
+    return "" if term.link == "one" else term.link
 
 
 def roles(pair: Alignment) -> Faults:
@@ -136,8 +144,8 @@ def roles(pair: Alignment) -> Faults:
         first, middle, last = before[:head], before[head:-tail], before[-tail:]
         if head + tail > len(before) or [t.key for t in (*last, *middle, *first)] != [t.key for t in after]:
             continue
-        links = [term.link for term in (*middle, last[0])]
-        if links != [term.link for term in after[tail : len(after) - head + 1]]:
+        links = [_tie(term) for term in (*middle, last[0])]
+        if links != [_tie(term) for term in after[tail : len(after) - head + 1]]:
             continue
         is_list = any(len(pair.wanted.holding(t[0].key)[0].terms) == len(t) for t in (first, last))
         is_equation = links[0] in ("is", "are", "was") and not middle
@@ -174,9 +182,9 @@ def wording(pair: Alignment) -> Faults:
         t for t in pair.wanted.terms if t.key not in pair.got.keys and (t.kind != "light" or t.key in pair.answer)
     ]
     lost = pair.wanted.keys.keys() - pair.got.keys.keys()
-    if not lost:
-        return
     for clause, near in pair.pairs:
+        if near and clause.keys.keys() <= near[0].keys.keys():
+            continue
         owed = [term for term in clause.terms if term.key in pair.answer]
         if owed and all(term.key in lost for term in owed):
             yield undecided(f"lacks {quote(owed)}")
@@ -188,7 +196,8 @@ def wording(pair: Alignment) -> Faults:
         }
         for term, slot in _slots(clause):
             is_tight = len(slot) == 6 or (term.key in pair.answer and not pair.narrow) or term.key in pair.names
-            if term.key in lost and slot in fillers and is_tight and not (term.kind == "light" and pair.narrow):
+            is_gone = term.key in lost or (len(slot) == 6 and all(term.key not in other.keys for other in near[:1]))
+            if slot in fillers and is_gone and is_tight and not (term.kind == "light" and pair.narrow):
                 yield undecided(f"says {quote([fillers[slot]])}, expected {quote([term])}")
     owed = [term for term in missing if term.key in pair.answer]
     is_qualified = any(term.link in ("for", "with") or term.text.lower() == "only" for term in owed)
@@ -233,8 +242,8 @@ def unread(pair: Alignment) -> Faults:
 
 
 RULES = (
-    *(values, negation, opposites, names, roles, counted, rivals, alternatives, steps),
-    *(wording, additions, unread, qualified, attached, excepted),
+    *(values, negation, opposites, names, roles, counted, periods, rivals, alternatives, steps),
+    *(wording, additions, unread, qualified, contrasted, inserted, joined, attached, excepted),
 )
 
 

@@ -2,9 +2,10 @@
 
 from itertools import pairwise
 
-from driftgate.evaluators.facts.alignment import Alignment
+from driftgate.evaluators.facts.alignment import Alignment, Index
 from driftgate.evaluators.facts.finding import Faults, differs, undecided
 from driftgate.evaluators.facts.reading import Clause, Term, quote
+from driftgate.evaluators.facts.units import family, named
 from driftgate.files.json_text import preview
 
 _DIRECTION = {"above": 1, "from": 1, "below": -1, "upto": -1}
@@ -49,7 +50,7 @@ def counted(pair: Alignment) -> Faults:
     """A number counts the same thing, at the same rate; "a month" is not "2 months"."""
     for clause, near in pair.pairs:
         for term, noun in pairwise(clause.terms):
-            if not term.value or noun.kind != "word" or noun.key in pair.got.keys:
+            if not term.value or noun.key in pair.got.keys or (noun.kind != "word" and noun.link != "per"):
                 continue
             if noun.link in _RATE_LINKS and noun.key not in pair.given.keys:
                 yield undecided(f"lacks {quote([noun])} after {quote([term])}")
@@ -69,3 +70,14 @@ def counted(pair: Alignment) -> Faults:
                     yield undecided(f"says {quote([term, noun])}, expected {quote([wanted])}")
                 elif pair.is_new(term) and noun.key in clause.keys and clause.keys[noun.key].link == "one":
                     yield undecided(f"says {quote([term, noun])}, expected one")
+
+
+def periods(pair: Alignment) -> Faults:
+    """A month does not give way to a year, even with no number before it."""
+
+    def spans(side: Index, other: Index) -> list[Term]:
+        words = (term for key, term in side.keys.items() if key not in other.keys and not term.value)
+        return [term for term in words if "duration" in map(family, named(term.text, pair.language))]
+
+    if pair.wanted.values and (lost := spans(pair.wanted, pair.got)) and (added := spans(pair.got, pair.wanted)):
+        yield undecided(f"says {quote(added)}, expected {quote(lost)}")

@@ -16,7 +16,7 @@ _SCALES |= {"dozen": 12}
 _SCALES |= {"만": 1e4, "억": 1e8, "천": 1e3, "lakh": 1e5, "crore": 1e7, "Mio.": 1e6, "млн": 1e6, "млрд": 1e9}
 _QUANTITY = re.compile(
     r"(?P<sign>(?<![\w%°)])(?<!\d )-)?"
-    r"(?P<money>(?:US|CA|AU|[RCA])?\$|[€£¥₹₩₽₺%]|\b(?:USD|EUR|GBP|CHF|JPY|INR|CAD|AUD) ?)?"
+    r"(?P<money>%|(?<!\d)(?<!\d )(?:(?:US|CA|AU|[RCA])?\$|[€£¥₹₩₽₺]|\b(?:USD|EUR|GBP|CHF|JPY|INR|CAD|AUD)) ?|[$€£])?"
     r"(?P<minus>(?<=[$€£])-)?(?<![A-Za-z\d_])"
     rf"(?:(?:(?P<whole>\d{{1,3}}) )?(?P<top>\d{{1,3}})/(?P<under>[1-9]\d{{0,2}})(?![\d/])"
     rf"|(?P<digits>{NUMBER}))(?:st|nd|rd|th)?"
@@ -105,7 +105,7 @@ def _quantities(text: str, language: Language) -> list[Span]:
             number = number and number * 1e6
         if match["money"] and not any(family(unit) == "money" for unit in units):
             units, end = unit_names.named(match["money"].strip(), language), match.end()
-        is_code = not units and (re.match(r"[A-Za-z_]", text[end : end + 1]) or re.fullmatch(r"0\d+", match[0]))
+        is_code = not units and (re.match(r"[A-Za-z_]", text[end : end + 1]) or re.fullmatch(r"0\d+|1st|2nd", match[0]))
         if number is None or is_code or (spans and match.start() < spans[-1][1]):
             continue
         if scale := match["scale"]:
