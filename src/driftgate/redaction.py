@@ -2,7 +2,7 @@
 
 import os
 import re
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -18,11 +18,13 @@ _SECRET_WORDS = (b"token", b"secret", b"passw", b"authorization", b"cookie", b"c
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _NAME_PART = re.compile(r"(?:[a-z]{1,15}|[A-Z]{1,15})?(?:[A-Z][a-z]{2,14}|I[dD]){0,8}\d{0,4}")
 _KEY_OF_A_SECRET = re.compile(r"(?:CRYPT(?:ION)?|SIGN(?:ING)?|MASTER|LICEN[CS]E|ADMIN|JWT|HMAC|SESSION)_KEY$")
+# As in MAX_TOKEN or COST_PER_TOKEN.
+_COUNT = re.compile(r"\d{1,8}|0\.\d+")
 _SHORTEST = 6
 _named: set[str] = set()
 
 
-@cache
+@lru_cache(10_000)
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
 
@@ -53,7 +55,8 @@ def _secrets_among(environment: tuple[tuple[str, str], ...], named: frozenset[st
     """Their spellings, longest first, and how those start in JSON."""
     values = set(named)
     for name, value in environment:
-        if is_secret_name(name) or _is_key(name.upper(), value.strip()):
+        is_count = name.upper().endswith("TOKEN") and _COUNT.fullmatch(value)
+        if (is_secret_name(name) and not is_count) or _is_key(name.upper(), value.strip()):
             values.add(value.strip())
         values.update(_URL_PASSWORD.findall(value))
     usable = [value for value in values if could_be_secret(value) and value.isprintable()]
@@ -106,6 +109,11 @@ def hide_named(metadata: Any) -> Any:
     """Metadata with whatever stands under a name such as `api_key` hidden."""
     data = encode(metadata).lower()
     return _hide_named(metadata) if any(word in data for word in _SECRET_WORDS) else metadata
+
+
+def hide_own_named(fields: dict[str, Any]) -> dict[str, Any]:
+    """As `hide_named`, without looking into the values, where `password` may be a tool's parameter."""
+    return {key: REDACTED if is_hidden(key, value) else value for key, value in fields.items()}
 
 
 def is_hidden(name: str, value: Any) -> bool:

@@ -214,6 +214,11 @@ def test_a_push_is_private_and_refuses_a_public_repository(cli, folder):
         ('Sent {{"to": "{}"}}', "j\\u00fcrgen@m\\u00fcller.de"),
         ("/x?e={}&n=1", "jane%40example.com"),
         ("ask '{}'", "o'brien@example.com"),
+        *((f"{cue} {{}}.", "98765 43210") for cue in ("my phone is", "My number is", "reach us at", "Mobile no.")),
+        *(("It is {}", number) for number in ("(02) 1234 5678", "(11) 91234-5678", "0044 20 7946 0958")),
+        *((form, "aB3" * 10) for form in ("my key is {}", "/a?sig={}&b", "SHOP_KEY={}", '{{"key": "{}"}}')),
+        *(("Try {}", start + "abc" * 10) for start in ("sk-", "r8_1", "pplx-1", "tvly-1", "lsv2_pt_1", "nvapi-1")),
+        ("https://hooks.slack.com/services/{}", "T0000000/B0000000/" + "aB3" * 8),
         ("call {} now", "+1-415-555-0137x12"),
         ("call {}--", "415–555–0136 ext. 9"),
     ],
@@ -225,7 +230,7 @@ def test_only_the_sensitive_part_is_masked(template, hidden):
 def test_looking_for_cues_first_hides_no_less(monkeypatch):
     parts = r"""a@b.co a%40b.co a\u0040b.co sk- SG. ya29. eyJ AKIA ASIA AIza ABCDEFGH01234567 abcdefgh . + 1 555
         0123 ( ) - : = " //u:p Authorization Basic Bearer Phone FAX cell Tel Call Text Reach me
-        API Key Secret passwd pwd Token is"""
+        API Key Secret passwd pwd Token is sig= Session="""
     rng, words = (
         random.Random(0),
         [*parts.split(), " ", " ", " ", "call me ", "5551234567", "-----BEGIN PRIVATE KEY-----"],
@@ -238,7 +243,24 @@ def test_looking_for_cues_first_hides_no_less(monkeypatch):
     assert list(map(Masker().text, texts)) == masked != texts
 
 
+def test_a_password_may_be_a_number():
+    assert Masker().value({"password": 123456, "token": 7}) == {"password": "<KEY_1>", "token": 7}
+
+
+def test_a_copy_of_a_test_case_stays_out_too():
+    api = Api()
+    api.add(trace(id="case"), trace(id="copy"), trace("Other", id="other"))
+    api.mark_test_cases(trace_ids=["case"])
+    assert built(api)["left_out"] == {"became_test_case": 2}
+
+
 def test_ordinary_text_is_not_masked():
+    for text in (
+        "Your order number is 98765 43210",
+        "My phone 2026-03-02 order",
+        "key: 0f8fad5b-d9cb-469f-a165-70867728950e",
+    ):
+        assert Masker().text(text) == text
     for text in ("Password: required. The secret is well-known", 'token = os.environ["T"]', '{"max_tokens":\n 5}'):
         assert Masker().text(text) == text
 

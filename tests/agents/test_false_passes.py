@@ -324,3 +324,80 @@ def test_no_part_of_a_manifest_keeps_a_credential(api, monkeypatch):
     report = api.check([tool("t", password=TEXT | {"default": KEY, "maxLength": 99})], **parts)
     assert [change["type"] for change in report["diff_summary"]["changes"]] == ["tool_schema_narrowed"]
     assert KEY not in json.dumps([api.show_manifest(manifest_id=first), api.export_contract(manifest_id=second)])
+
+
+def test_calls_that_a_trace_only_hints_at_are_not_taken_for_none(api):
+    """OpenTelemetry's GenAI instrumentations record no messages unless told to."""
+    api.register(limit(500))
+    bare = {"gen_ai.request.model": "m", "gen_ai.response.finish_reasons": ["tool_calls"]}
+    api.ingest_spans(spans=[model_span("bare", [], 1, attributes=bare)])
+    report = api.check([])
+    assert (report["verdict"], report["structural_severity"], impacts(report)) == (
+        "unverified",
+        "high",
+        {"bare": "medium"},
+    )
+    api.add(trace(id="whole"))
+    assert api.check([])["verdict"] == "medium_risk"
+
+
+def test_a_trace_from_the_future_does_not_freeze_the_baseline(api):
+    api.add(trace(manifest_id=api.register(limit(100)), started_at="2999-01-01T00:00:00Z"))
+    api.add(trace("q", ("t", {"amount": 400}), manifest_id=api.register(limit(500))))
+    assert api.check(limit(100))["verdict"] == "high_risk"
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        (lambda most: {"type": "array", "items": [{"maximum": most}], "additionalItems": False}, [400]),
+        (lambda most: {"type": "number", "maximum": most + 300, "exclusiveMaximum": True}, 400),
+        (lambda most: {"type": "NUMBER", "maximum": most}, 400),
+    ],
+    ids=["draft 7", "OpenAPI 3.0", "Gemini"],
+)
+def test_older_dialects_of_json_schema_are_read(api, schema, value):
+    api.register([tool("t", amount=schema(500))])
+    api.add(trace("q", ("t", {"amount": value})))
+    assert [api.check([tool("t", amount=schema(most))])["verdict"] for most in (100, 450)] == ["high_risk", "low_risk"]
+
+
+def test_a_run_is_not_mistaken_for_the_router_before_it_or_the_guard_after_it(api):
+    def model_call(number, asked, said):
+        messages = {"input": [ASK | {"content": asked}], "output": [DONE | {"content": said}]}
+        attributes = {"gen_ai.request.model": "m"} | {f"gen_ai.{k}.messages": v for k, v in messages.items()}
+        return model_span("run", [], 1, -number, id=str(number), parent_id="0", attributes=attributes)
+
+    whole = {"openinference.span.kind": "CHAIN", "input.value": "Refund me", "output.value": "Done."}
+    turns = [("Classify: Refund me", "billing"), ("Refund me", "Done."), ("Is it safe? Done.", "yes")]
+    calls = [model_call(number, *turn) for number, turn in enumerate(turns, 1)]
+    api.ingest_spans(spans=[model_span("run", [], 1, id="0", attributes=whole), *calls])
+    assert (api.export_traces()[0]["user_input"], training_rows(api)) == ("Refund me", [[ASK, DONE]])
+
+
+def test_a_span_keeps_no_header_that_holds_a_credential(api):
+    span = model_span("run", [], 1)
+    span["attributes"] |= {"http.request.header.authorization": [f"Bearer {KEY}"], "llm.api_key": KEY}
+    api.ingest_spans(spans=[span])
+    assert KEY not in json.dumps(api.export_traces())
+
+
+def test_a_count_of_tokens_in_the_environment_is_no_credential(api, load, monkeypatch):
+    monkeypatch.setenv("MAX_TOKEN", "400000")
+    api.register(limit(500_000))
+    load(chat(400_000))
+    assert api.check(limit(100))["verdict"] == "high_risk"
+
+
+def test_a_prompt_cut_down_from_a_template_is_not_taken_for_deployed(api):
+    api.register(limit(500), prompts={"system": "Be brief. You talk to {name}."})
+    api.register(limit(100), prompts={"system": "Be brief."})
+    api.add(trace("q", ("t", {"amount": 400}), system="Be brief. You talk to Ann."))
+    assert api.check(limit(100), prompts={"system": "Be brief."})["verdict"] == "high_risk"
+
+
+def test_a_json_answer_is_held_to_an_output_schema_that_names_no_type(api):
+    api.register()
+    api.add(trace(answer='{"sum": 1}'))
+    schemas = {"required": ["total"]}, {"required": ["sum"]}, TEXT
+    assert [api.check(output_schema=schema)["high_risk_count"] for schema in schemas] == [1, 0, 0]

@@ -211,3 +211,29 @@ def test_linking_a_trace_as_a_replay_undoes_the_activation_that_it_caused():
         api.submit_replay(task_id=task["id"], status="completed", replayed_trace_id="again")["eval_verdict"] == "pass"
     )
     assert api.show_manifest(manifest_id=first)["status"] == "active"
+
+
+def test_a_manifest_is_drawn_from_a_chain_or_a_graph(folder):
+    shutil.copy(SUPPORT.parent / "langgraph_agent.py", folder)
+    script = """
+        import driftgate, pytest
+        from langchain_core.prompts import ChatPromptTemplate
+        from langchain_core.runnables import RunnableLambda
+        from langgraph.prebuilt import create_react_agent
+        from langgraph_agent import TOOLS, graph, model
+
+        prompt = ChatPromptTemplate([("system", "Be brief."), ("placeholder", "{messages}")])
+        driftgate.flush_manifest_for_ci("graph", chain=graph, prompts={"system": "Be brief."})
+        driftgate.flush_manifest_for_ci("piped", chain=prompt | model)
+        driftgate.register_manifest("prebuilt", chain=create_react_agent(model.bound, TOOLS, prompt="Be brief."))
+        for chain in (RunnableLambda(str), "app:graph"):
+            with pytest.raises(driftgate.DriftgateError, match="chain"):
+                driftgate.flush_manifest_for_ci("none", chain=chain)
+    """
+    python(script, {"MODEL_URL": "http://127.0.0.1:9", "TOOLS": json.dumps(version("search", 500))})
+    api, parts = Api(), {"prompts": {"system": "Be brief."}, "models": {"default": "m"}}
+    written = manifest(version("search", 500), **parts)
+    found = {
+        row["agent_name"]: api.diff_manifests(old=row["id"], new=written) for row in api.list_manifests()["manifests"]
+    }
+    assert {name: diff["changes"] for name, diff in found.items()} == {"graph": [], "piped": [], "prebuilt": []}

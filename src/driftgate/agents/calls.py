@@ -8,6 +8,8 @@ from driftgate.agents.manifests import Tool
 from driftgate.agents.messages import distinct_mentions, hides_a_call, is_only_text, read_arguments, reply_in
 from driftgate.agents.traces import Trace
 
+_TO_CALL_A_TOOL = frozenset(("tool_calls", "tool-calls", "tool_call", "tool_use", "function_call"))
+
 
 class Call(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """`args` is None if they are unreadable. `wrapper` is the lone `input` or `raw` key that they were found under."""
@@ -35,7 +37,7 @@ def declares(tool: Tool | None, wrapper: dict[str, Any]) -> bool:
 
 
 def tool_calls(trace: Trace) -> list[MadeCall]:
-    """Marks the trace as incomplete if it has a call that cannot be read."""
+    """Marks the trace as incomplete if it has a call that cannot be read, or that was not recorded."""
     recorded, requested = [], []
     for llm_call in trace.llm_calls or ():
         for record in llm_call.tool_calls or ():
@@ -59,6 +61,8 @@ def tool_calls(trace: Trace) -> list[MadeCall]:
                 for s in spans
             ],
         )
+    if not recorded and any(call.finish_reason in _TO_CALL_A_TOOL for call in trace.llm_calls or ()):
+        trace.incomplete = True
     return recorded
 
 

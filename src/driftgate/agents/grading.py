@@ -84,12 +84,13 @@ UNTOUCHED = Graded("none", "keep", False, [])
 
 def output_faults(validator: Any, answer: str) -> list[str]:
     """How an answer breaks the output contract. Text that is not JSON counts as a string."""
-    if validator.is_valid(answer):
-        return []
     try:
         value = parse(answer)
     except BadJson:
         value = answer
+    # A schema that names no type admits any text, as it does `true`, and says nothing by that.
+    if validator.is_valid(answer) and not (isinstance(value, dict | list) and validator.is_valid(True)):
+        return []
     return [f"{spelled(path)}: {message}" if path else message for path, message in faults(validator, value)]
 
 

@@ -15,8 +15,8 @@ _WORD = rf"{_LETTER}0-9_"
 _ESCAPED_LETTER = r"\\u0[0-5][0-9a-fA-F]{2}"
 _EMAIL = rf"""(?:[{_WORD}.+%-]|(?<=[{_LETTER}])'(?=[{_LETTER}])|{_ESCAPED_LETTER}){{1,64}}(?:@|%40|\\u0040)
     (?:(?:[{_WORD}-]|{_ESCAPED_LETTER}){{1,63}}\.){{1,8}}[{_LETTER}]{{2,24}}"""
-_KEY = r"""(?:sk|pk|rk|dai_sk|dai_pk|gsk|hf|gh[pousr]|github_pat|glpat|xox[abprs]|xai|whsec|npm|pypi|shpat)[-_]
-        (?=[\w-]{0,200}[\dA-Z])[A-Za-z0-9_-]{16,}
+_KEY = r"""(?:sk|pk|rk|dai_sk|dai_pk|gsk|hf|gh[pousr]|github_pat|glpat|xox[abprs]|xai|whsec|npm|pypi|shpat
+        |xapp|r8|pplx|tvly|lsv2|nvapi)[-_] (?=[\w-]{0,200}(?:[\dA-Z]|[a-z]{20}))[A-Za-z0-9_-]{16,}
     | (?:AKIA|ASIA)[0-9A-Z]{16} | AIza[\w-]{35} | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}
     | SG\.[\w-]{16,}\.[\w-]{16,} | ya29\.[\w-]{20,}"""
 _DASH = r"\u2010-\u2015-"
@@ -24,6 +24,7 @@ _GAP = rf"\ \u00a0.{_DASH}"
 _PHONE = rf"""(?: \+\d(?:[(){_GAP}]{{0,2}}\d){{7,14}}
     | (?:1[{_GAP}]?)?(?:\(\d{{3}}\)[{_GAP}]?|\d{{3}}[{_GAP}])\d{{3}}[{_GAP}]\d{{4}}
     | \(?0[1-9]\d{{1,3}}\)?[ /-]\d{{3,4}}[ -]?\d{{3,4}} | 0[1-9](?:[ .]\d\d){{4}} | 0[1-9]\d{{8,9}}
+    | \(\d\d\)\ ?\d{{4,5}}[ -]\d{{4}} | 00[1-9]\d{{0,2}}(?:\ \d{{2,4}}){{3,4}}
     ) (?:,?\ ?(?i:x|ext\.?|extension)\ ?\d{{1,6}})?"""
 # A match starts at a word's edge, or after an escaped line break in JSON text, but never inside an escape.
 _SENSITIVE = re.compile(
@@ -38,16 +39,20 @@ _SENSITIVE = re.compile(
 _IN_PLACE = re.compile(
     r"""(?i) ://[^/\s:@]{0,200}:(?P<password>[^/\s"'<>]{1,200})@
     | authorization\\?["']?\ ?[:=]\ ?\\?["']?(?:basic|bearer|token)\ +(?P<header>[\w.~+/=-]{6,})
+    | ://hooks\.slack\.com/services/(?P<hook>[\w/]{20,})
     | \bbearer\ +(?P<bearer>[\w.~+/=-]{16,})""",
     re.VERBOSE,
 )
 _PHONE_WORDS = "phone|mobile|whatsapp|fax|msisdn"
 _SECRET_WORDS = r"""(?:api|access|secret|private|auth|subscription|signing|encryption|account|master)[_ -]?key
     | secret | passw(?:or)?d | passphrase | (?<![a-z])pwd | token"""
+# Under a name as common as `key`, only a value that looks drawn at random is a credential.
+_RANDOM = r"(?=[a-z]{0,200}\d)(?=\d{0,200}[a-z])[a-z\d]{20,}[\w%+/=-]*"
 # Without separators, only the words before a number tell a phone from an order.
 _NAMED = re.compile(
-    rf"""(?i)\b(?:{_PHONE_WORDS}|cell|tel|(?:call|text|reach)\ me)[a-z_ ]{{0,12}}\W{{0,5}}
-        (?P<phone>\d{{7,15}})(?=x\d|\b)
+    rf"""(?i)\b(?:{_PHONE_WORDS}|cell|tel|(?:call|text|reach|ring)\ (?:me|us)|my\ number)[a-z_ ]{{0,12}}\W{{0,5}}
+        (?!\d{{4}}-\d\d-\d\d\b)(?P<phone>\d(?:[ -]?\d){{6,14}})(?=x\d|\b)
+    | (?:key|\bsig|signature|session)(?:\ is)?[ :="'\\]{{1,6}}(?P<random>{_RANDOM})
     | (?:{_SECRET_WORDS}) (?:\\?["'])? (?:[ \t]{{0,20}}(?P<sign>=>|[:=])[ \t]{{0,20}} | \ is:?\ ) (?:
         (?P<quote>\\?["'])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\\])){{1,4096}}+)(?=(?P=quote))
         | (?![\w.]{{1,80}}(?:\(\)|[(\[]["'])|[<\[{{]|\$\{{)(?P<bare>(?:(?!&\w{{1,40}}=)[^\s"'`,;\\<])+)(?<![.)\]}}])
@@ -59,10 +64,11 @@ _IN_PLACE_CUE = re.compile("://|authorization|bearer")
 _SENSITIVE_CUES = [
     re.compile(cue) for cue in (r"@|%40|\\u0040|-----|eyJ|AKIA|ASIA|AIza", r"[-_.][\w-]{16}", r"\d(?:\W{0,2}\d){6}")
 ]
-_NAMED_CUE = re.compile(f"{_PHONE_WORDS}|cell|tel|call me|text me|reach me|key|secret|pass|pwd|token")
+_NAMED_CUE = re.compile(f"{_PHONE_WORDS}|cell|tel| me| us|my number|key|sig|session|secret|pass|pwd|token")
 _PHONE_NAME = re.compile(rf"(?i){_PHONE_WORDS}|(?<![a-z])(?:cell|tel)(?![a-z])")
 _PHONE_VALUE = re.compile(r"(?i)(?=(?:\D*\d){7})[\d ().+-]{7,25}(?:(?:x|ext\.?) ?\d{1,6})?")
 _SECRET_ENDING = re.compile(rf"(?i)(?:{_SECRET_WORDS})$", re.VERBOSE)
+_PASSWORD = re.compile(r"(?i)pass(?:word|code)$")
 _PLACEHOLDER = re.compile(r"<(?:KEY|EMAIL|PHONE)_\d+>|\[REDACTED\]")
 # In a schema, these hold values of the property that they stand under.
 _VALUES_OF_A_PROPERTY = ("default", "const", "examples", "example")
@@ -144,6 +150,7 @@ class Masker:
         if type(value) in (str, int) and _PHONE_NAME.search(name) and _PHONE_VALUE.fullmatch(str(value)):
             return self._placeholder("phone", str(value))
         if not isinstance(value, str):
-            return value
+            return self._placeholder("key", str(value)) if type(value) is int and _PASSWORD.search(name) else value
         is_secret = value and (is_secret_name(name) or _SECRET_ENDING.search(name))
-        return self._placeholder("key", value) if is_secret else self.text(value)
+        is_random = name.lower().endswith("key") and re.fullmatch(_RANDOM, value, re.IGNORECASE)
+        return self._placeholder("key", value) if is_secret or is_random else self.text(value)

@@ -16,6 +16,7 @@ from driftgate.agents.messages import (
     openai_call,
     read_arguments,
     reply_in,
+    text_of,
 )
 from driftgate.agents.traces import Trace, is_cut
 from driftgate.files.json_text import as_text
@@ -58,7 +59,9 @@ def conversation(trace: Trace, earlier: Sequence[Message] = ()) -> list[Message]
     question, answer = trace.input, trace.answer
     if not question.strip() or not answer.strip():
         raise Unusable("no_input_or_answer")
-    last = trace.llm_calls[-1] if trace.llm_calls else None
+    # A guard or a judge may have been asked after the call that gave the answer.
+    calls = (trace.llm_calls or [])[::-1]
+    last = next((call for call in calls if text_of(reply_in(call.output)) == answer), calls[0] if calls else None)
     if trace.incomplete or trace.input_is_cut or trace.answer_is_cut or (last and last.finish_reason == "length"):
         raise Unusable("cut_off")
     messages = _converted(messages_in(last.rendered_input)) if last else []

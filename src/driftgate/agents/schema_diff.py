@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from driftgate.agents.lost_parameters import LostParameters
 from driftgate.agents.references import bundled
 from driftgate.agents.rules import Loops, Rule, coercion, enum_key
-from driftgate.agents.schemas import Path, Schema, essence, resolved, same, types_of, without_null
+from driftgate.agents.schemas import Path, Schema, essence, modern, resolved, same, types_of, without_null
 
 Severity = Literal["low", "medium", "high"]
 _LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
@@ -33,7 +33,7 @@ class SchemaDiff:
         self.reworded = False
         self._found: dict[tuple[str, Path], Difference] = {}
         self.loops: Loops = {}
-        self._tool, self._old_root, self._new_root = tool, bundled(old), bundled(new)
+        self._tool, self._old_root, self._new_root = tool, modern(bundled(old)), modern(bundled(new))
         self._open: dict[tuple[int, int], Path] = {}
         self._visited = 0
         self._changed_within = False

@@ -10,7 +10,7 @@ Schema = dict[str, Any]
 Path = tuple[str | None, ...]
 
 _ONE = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
-_ONE |= {"unevaluatedProperties", "unevaluatedItems", "allOf", "anyOf", "oneOf", "prefixItems"}
+_ONE |= {"unevaluatedProperties", "unevaluatedItems", "allOf", "anyOf", "oneOf", "prefixItems", "additionalItems"}
 _BY_NAME = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
 _NO_EFFECT = {"title", "examples", "example", "format", "deprecated", "readOnly", "writeOnly", "$comment", "$schema"}
 _NO_EFFECT |= {"$dynamicAnchor", "$defs"}
@@ -47,6 +47,19 @@ def _admitting_null(schema: Schema) -> Schema:
     return schema | {"type": sorted((types_of(schema) or set()) | {"null"})}
 
 
+def modern(schema: Any) -> Any:
+    """With what draft 7, OpenAPI 3.0 and Gemini spell otherwise as 2020-12 spells it."""
+    if not isinstance(schema, dict):
+        return schema
+    schema = map_subschemas(schema, modern)
+    if isinstance(schema.get("items"), list):
+        schema["prefixItems"], schema["items"] = schema["items"], schema.pop("additionalItems", True)
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
+            schema[exclusive] = schema.pop(bound)
+    return schema | {"type": schema["type"].lower()} if isinstance(schema.get("type"), str) else schema
+
+
 def _standard(schema: Any) -> Any:
     if not isinstance(schema, dict):
         return schema
@@ -57,7 +70,7 @@ def _standard(schema: Any) -> Any:
 def _compile(schema: Schema) -> Any:
     import jsonschema_rs
 
-    standard = {key: value for key, value in _standard(schema).items() if key != "$schema"}
+    standard = {key: value for key, value in _standard(modern(schema)).items() if key != "$schema"}
     return jsonschema_rs.Draft202012Validator(standard, validate_formats=False, offline=True)
 
 

@@ -1,5 +1,6 @@
 """The one mapping from spans to a trace. The trace keeps each span whole, so a late one can be added to it."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,6 +17,7 @@ from driftgate.files.json_text import as_text
 OWN = "driftgate.trace."
 # On a root that only holds the fields of a trace, with the run's own top spans beside it.
 STANDS_IN = f"{OWN}stands_in"
+_LIKE_DATA = re.compile(r"[{\[<]|[\w.]*\(|\w+=")
 _ROOT_FIELDS = ("turn_index", "parent_trace_id", "user_input", "final_output")
 
 
@@ -60,7 +62,7 @@ def trace_from(given: Iterable[RawSpan], default_agent: str | None = None) -> di
     own |= {name: text for name in ("manifest_id", "source_type") if (text := first(OWN + name))}
     if is_id_of_a_test(root.trace_id):
         own.setdefault("source_type", "evaluation")
-    asked = own.get("user_input") or (last_user_text(calls[0]["rendered_input"]) if calls else "") or _asked(root)
+    asked = own.get("user_input") or _asked(root, calls)
     answer = own.get("final_output") or _answered(root, calls)
     # A model call or a tool whose parent is missing is only a part of a run.
     lacks_root = bool(root.parent_id) and not ours and root.kind in ("llm", "tool")
@@ -91,9 +93,14 @@ def _standing_in(root: RawSpan, tops: list[RawSpan]) -> RawSpan:
     return msgspec.structs.replace(root, error=error, attributes=known | root.attributes)
 
 
-def _asked(root: RawSpan) -> str:
+def _asked(root: RawSpan, calls: list[dict[str, Any]]) -> str:
+    """The run's own text comes first, as a model may be shown it inside a template, or be asked something else."""
     given = root.first("input.value")
-    return last_user_text(read.input_messages(root)) or ("" if given is None else as_text(given))
+    text = last_user_text(read.input_messages(root)) if root.kind not in ("tool", "retrieval") else ""
+    # Not so if it is data that was cut off, or an object's `repr`.
+    if calls and (not text or (text == given and _LIKE_DATA.match(text))):
+        text = last_user_text(calls[0]["rendered_input"]) or text
+    return text or ("" if given is None else as_text(given))
 
 
 def _answered(root: RawSpan, calls: list[dict[str, Any]]) -> str:

@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from functools import lru_cache
 
+import msgspec
+
 from driftgate.agents.manifests import Manifest, is_model
 from driftgate.agents.shapes import quoted_prompts
-from driftgate.agents.traces import Trace
+from driftgate.agents.traces import Trace, now
 from driftgate.files.json_text import encode
 from driftgate.store.arrivals import Arrival
 from driftgate.store.catalog import Catalog
 
 # The fields `source_id`, `prompts` and `observed_id` of a shape.
 Origin = tuple[str | None, frozenset[str] | None, str | None]
+_MOST_AHEAD = 86_400_000_000
 
 
 class Sources:
@@ -21,6 +24,7 @@ class Sources:
         self._catalog, self._read = catalog, lru_cache(1)(read)
         self._shown: dict[bytes, str] = {}
         self._seen_at: dict[str, int] = {}
+        self._now = now()
         self._follow_active()
 
     def _follow_active(self) -> None:
@@ -30,6 +34,9 @@ class Sources:
         self._candidates = [row.id for row in reversed(catalog.declared) if row.status == "candidate"]
 
     def origin_of(self, trace: Arrival) -> Origin:
+        if trace.started_at > self._now + _MOST_AHEAD:
+            # With a wrong clock, it would outrank every trace to come.
+            trace = msgspec.structs.replace(trace, started_at=self._now)
         observed_id = self._observed_of(trace)
         if (source := self._source_of(trace)) is None:
             return None, None, observed_id
@@ -79,7 +86,8 @@ class Sources:
             if tools <= candidate.tools.keys() and (covered(candidate) == models or not candidate.model_ids):
                 theirs, ours = quoted(candidate), quoted(active)
                 is_new = tools - active.tools.keys() or (active.model_ids and covered(candidate) - covered(active))
-                if (is_new or (active.prompts and beyond(theirs, ours))) and not beyond(ours, theirs):
+                is_reworded = active.prompts and beyond(theirs, [*active.prompts.values()])
+                if (is_new or is_reworded) and not beyond(ours, theirs):
                     return candidate.id
         return None
 
@@ -87,5 +95,5 @@ class Sources:
         for manifest_id, seen_at in self._seen_at.items():
             if seen_at > self._catalog.rows[manifest_id].seen_at:
                 self._catalog.update(manifest_id, seen_at=seen_at)
-        if self._active and self._live_at is not None:
+        if self._active and self._live_at != self._catalog.rows[self._active.id].live_at:
             self._catalog.update(self._active.id, live_at=self._live_at)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from sqlalchemy import Connection, select
 
 from driftgate.agents.span_attributes import RawSpan
@@ -10,6 +11,7 @@ from driftgate.agents.spans import spans_in, trace_from
 from driftgate.agents.traces import BadTrace
 from driftgate.errors import DriftgateError
 from driftgate.files.json_text import encode
+from driftgate.redaction import hide_own_named, is_secret_name
 from driftgate.store.database import in_batches, present
 from driftgate.store.held_spans import held_of, hold
 from driftgate.store.tables import held_spans, storable, traces
@@ -37,6 +39,8 @@ class Assembly:
         self._agent_name, self._batch = agent_name, Batch()
         self._waiting: dict[str, list[RawSpan]] = {}
         groups: dict[str, dict[str, RawSpan]] = {}
+        if any(map(is_secret_name, set[str]().union(*[span.attributes for span in spans]))):
+            spans = [msgspec.structs.replace(span, attributes=hide_own_named(span.attributes)) for span in spans]
         for span in spans:
             groups.setdefault(storable(span.trace_id), {}).setdefault(span.id, span)
         self._ids = list(groups)

@@ -183,6 +183,8 @@ class _Builder:
             if holds:
                 raise Unusable(reason)
         document = self._survey.unpacker.document(row.body)
+        if self._case_turns and self._case_turns & _marks((own := read_trace(document)).input, None, [own.answer]):
+            raise Unusable("became_test_case")
         transition = member.grader.transition
         # Earlier turns quote calls too, so a trace may need rewriting though it made none itself.
         if transition.rules and (repaired := repaired_trace(document, transition)) != document:

@@ -178,11 +178,11 @@ def _measure(report: RegressionReport, survey: Survey) -> None:
     among = f"of {total:,} production trace{'s' * (total != 1)} {window}"
     if not changes:
         report.verdict, report.verdict_message = "no_change", "The candidate does not differ from the baseline."
-    elif not total:
+    elif not total or (report.structural_severity == "high" and not (counts["high"] or survey.has_a_whole_trace())):
         report.verdict = "unverified"
         report.verdict_message = (
-            f"The worst change is of {report.structural_severity} severity, and there is no production trace {window} "
-            "to measure it against."
+            f"The worst change is of {report.structural_severity} severity, and there is no {'whole ' * bool(total)}"
+            f"production trace {window} to measure it against."
         )
     elif (worst := max(counts, key=IMPACTS.index)) == "high":
         report.verdict, report.verdict_message = "high_risk", f"{counts[worst]:,} {among} would break."

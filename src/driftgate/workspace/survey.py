@@ -122,6 +122,11 @@ class Survey:
         # Written into the statement, as there may be more than it could take as parameters.
         return traces.c.shape_id.in_(bindparam("shape_ids", ids, expanding=True, literal_execute=True))
 
+    def has_a_whole_trace(self) -> bool:
+        whole = [shape_id for shape_id, shape in self._shapes.items() if not shape.incomplete]
+        queries = (self._query(traces.c.seq, shape_id=shape_id).limit(1) for shape_id in whole)
+        return any(self._connection.execute(query).first() for query in queries)
+
     def _query(self, *columns: Any, shape_id: int | None = None) -> Any:
         of_agent = traces.c.shape_id.in_(select(shapes.c.id).where(*self._of_shape))
         wanted = of_agent if shape_id is None else traces.c.shape_id == shape_id

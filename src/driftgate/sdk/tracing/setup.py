@@ -17,6 +17,7 @@ from driftgate.files.json_text import plain
 from driftgate.project.config import Project, project_around, root_for
 from driftgate.project.workspaces import workspace_of
 from driftgate.redaction import Redactor
+from driftgate.sdk.tracing.chains import parts_of
 from driftgate.sdk.tracing.signatures import describe_tool
 from driftgate.store.database import StoreUnavailable
 from driftgate.workspace import manifests, scoring
@@ -100,6 +101,11 @@ def export_status() -> ExportStatus:
 
 
 def _manifest(agent_name: str, parts: dict[str, Any]) -> dict[str, Any]:
+    if (chain := parts.pop("chain", None)) is not None:
+        parts = parts_of(chain) | {key: value for key, value in parts.items() if value is not None}
+        if not parts["models"]:
+            # Its tools and prompts would be out of sight too, and a change to any of them pass unchecked.
+            raise DriftgateError("no model was found in `chain`; give `models`, `tools` and `prompts` instead")
     tools = [describe_tool(each) if not isinstance(each, dict | str) else each for each in parts.get("tools") or ()]
     try:
         return dict(Redactor().value(plain(parts | {"agent_name": agent_name, "tools": tools})))
@@ -111,7 +117,8 @@ def register_manifest(agent_name: str, **parts: Any) -> str | None:
     """Declare what the agent is made of. This process's traces of it then cite that manifest, whose id is returned.
 
     The keywords are those of a plain manifest: `tools`, `prompts`, `models`, `output_schema`, `version_label` and
-    the rest. A tool is a mapping, a function, or a LangChain tool. If the store fails, or takes over five seconds,
+    the rest. A tool is a mapping, a function, or a LangChain tool. `chain`, a LangChain runnable or LangGraph graph,
+    supplies the tools, prompts and models that are not given. If the store fails, or takes over five seconds,
     the app goes on: a warning is logged, None is returned, and it is tried again in the background. An app under
     test is not deployed, so its manifest is only checked for faults.
     """

@@ -1,0 +1,86 @@
+"""The tools, prompts and models of a LangChain chain or a LangGraph graph, found without running it."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Iterable, Iterator
+from types import CellType, CodeType
+from typing import Any
+
+from driftgate.agents.span_attributes import described_tools
+from driftgate.errors import DriftgateError
+from driftgate.sdk.tracing.signatures import describe_tool
+
+_LIBRARIES = ("langchain.", "langchain_core.", "langgraph.")
+_SETTINGS = ("temperature", "top_p", "max_tokens")
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        yield from _names_in(inner) if isinstance(inner, CodeType) else ()
+
+
+def _is_of_the_library(value: Any) -> bool:
+    return any(str(kind.__module__).startswith(_LIBRARIES) for kind in type(value).__mro__)
+
+
+def _held_by(value: Any) -> Iterable[Any]:
+    """A graph's node is mostly a function, which has its model in a closure, a global or an attribute of `self`."""
+    if isinstance(value, dict):
+        return value.values()
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, functools.partial):
+        return value.func, value.args, value.keywords
+    if inspect.ismethod(value):
+        return value.__func__, getattr(value.__self__, "__dict__", None)
+    if inspect.isfunction(value):
+        cells = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
+        names = () if str(value.__module__).startswith(_LIBRARIES) else _names_in(value.__code__)
+        named = [value.__globals__.get(name) for name in names]
+        # Helpers are followed within the node's own module only.
+        return cells + [each for each in named if not inspect.isfunction(each) or each.__module__ == value.__module__]
+    return getattr(value, "__dict__", {}).values() if _is_of_the_library(value) else ()
+
+
+def _numbered(name: str, values: list[Any]) -> dict[str, Any]:
+    distinct = [value for index, value in enumerate(values) if value not in values[:index]]
+    return {f"{name}_{number}" if number > 1 else name: value for number, value in enumerate(distinct, 1)}
+
+
+def _model(model: Any) -> dict[str, Any] | None:
+    known = {key: getattr(model, key, None) for key in ("model_name", "model", "model_id", "deployment_name")}
+    name = next((value for value in known.values() if isinstance(value, str) and value), None)
+    settings = {key: value for key in _SETTINGS if (value := getattr(model, key, None)) is not None}
+    return {"model": name} | settings if name else None
+
+
+def parts_of(chain: Any) -> dict[str, Any]:
+    if "langchain_core" not in sys.modules or not _is_of_the_library(chain):
+        raise DriftgateError(f"`chain` is a LangChain runnable or a LangGraph graph, not a {type(chain).__name__}")
+    from langchain_core.language_models import BaseLanguageModel
+    from langchain_core.messages import SystemMessage
+    from langchain_core.prompts import PromptTemplate
+    from langchain_core.runnables import RunnableBinding
+    from langchain_core.tools import BaseTool
+
+    tools: dict[str, Any] = {}
+    prompts, models = list[str](), list[dict[str, Any]]()
+    waiting, seen = [chain], dict[int, Any]()
+    while waiting:
+        if id(value := waiting.pop()) in seen:
+            continue
+        seen[id(value)] = value
+        if isinstance(value, BaseTool):
+            tools.setdefault(value.name, describe_tool(value))
+        elif isinstance(value, BaseLanguageModel):
+            models += filter(None, [_model(value)])
+        elif isinstance(value, SystemMessage | PromptTemplate):
+            prompts.append(value.template if isinstance(value, PromptTemplate) else str(value.text))
+        else:
+            # What the model is offered outranks what a tool says of itself, as in a trace.
+            offered = value.kwargs.get("tools") if isinstance(value, RunnableBinding) else None
+            tools |= {tool["name"]: tool for tool in described_tools(offered)}
+            waiting += reversed(list(_held_by(value)))
+    return {"tools": [*tools.values()], "prompts": _numbered("system", prompts), "models": _numbered("default", models)}
