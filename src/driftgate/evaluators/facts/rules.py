@@ -237,7 +237,7 @@ def unread(pair: Alignment) -> Faults:
     terms = (*pair.given.terms, *pair.wanted.terms, *pair.got.terms)
     if pair.language.code == "en" and not any(term.link.isalpha() for term in terms):
         for clause, near in pair.pairs:
-            if added := [term for other in near[:1] for term in other.terms if clause.terms[1:] and pair.is_new(term)]:
+            if clause.terms[1:] and (added := [t for other in near[:1] for t in other.terms if pair.is_new(t)]):
                 yield undecided(f"adds {quote(added)}")
 
 
