@@ -417,3 +417,43 @@ def test_a_pin_names_the_cases_that_it_leaves_out(app):
     app.service.respond = lambda seen: (400, {}) if seen.body["case_id"] == "c3" else {"output": seen.body["input"]}
     app.run()
     assert pinning.pin(load_project(), None)[0].left_out == ["c3"]
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_errors_within_their_budget_neither_make_a_drop_nor_hide_one(app, repeats):
+    app.define(40, requirements={"min_pass_rate": 0.1, "max_error_rate": 0.3})
+    answer, erring = app.service.respond, set()
+
+    def respond(seen):
+        is_down = seen.body["case_id"] in erring
+        erring.discard(seen.body["case_id"])
+        return (400, {}) if is_down else answer(seen)
+
+    def run(errors, **more):
+        erring.update(f"c{number}" for number in errors)
+        return failed(app.run(repeats=repeats, max_concurrency=1, **more))
+
+    app.service.respond = respond
+    assert [run(range(10)), run(range(10, 20))] == [[], []]
+    assert run([], flaky=range(30, 40)) == ["max_significant_drop"]
+
+
+def test_misspelt_names_under_regression_are_pointed_out(app):
+    app.define(regression={"per_evaluator": {"equal": 0}})
+    assert "regression.per_evaluator.equal: no such evaluator; did you mean 'equals'" in app.run()
+    app.define(
+        cases=[case | {"metadata": {"lang": "en"}} for case in echo_cases(2)], regression={"segment_by": ["lng"]}
+    )
+    assert "'lng', so regression.segment_by divides nothing; did you mean 'lang'" in app.run().notices[0]
+
+
+def test_a_decision_baseline_that_no_longer_applies_is_refused(write):
+    def run(text, options, **regression):
+        output = dict(zip(options, (0.9, 0.1), strict=True))
+        cases = [{"id": "known", "input": text, "expected": "a", "output": output}, {"input": "new", "output": output}]
+        write("decguard.yaml", {"decision": DECISION | {"options": options}, "cases": cases, "regression": regression})
+        return "".join(error.error for error in driftgate.run().errors)
+
+    assert run("q", ["a", "b"], max_mean_tv_distance=0.06) == ""
+    assert "gates or labels" in run("q", ["a", "c"], max_mean_tv_distance=0.06)
+    assert "nothing could be compared" in run("edited", ["a", "b"])

@@ -78,13 +78,21 @@ class Against:
         self._earlier, self.outcome.added, self.outcome.removed, self.outcome.edited = found.baseline.pair(now)
         # Away from CI, a tag may well pick out cases that are just being written.
         selected = self._job.cases_tagged(self._options.tags if self._options.ci else ())
-        if not any(case.id in self._earlier for case in selected):
+        paired = [self._earlier[case.id] for case in selected if case.id in self._earlier]
+        decision = self._job.contract.terms.decision
+        # An unlabelled case cannot break, so it does not stand in for the labelled ones.
+        if any(case.expected is not None for case in selected) and decision:
+            had_labels = any(case.passed is not None for case in found.baseline.cases)
+            paired = [case for case in paired if case.passed is not None or not had_labels]
+        if not paired:
             way_out = _WAY_OUT if found.source == "pinned" else "`driftgate run --no-baseline` starts afresh"
             raise DriftgateError(
                 f"no case is the same as in the baseline {found.path}, so nothing could be compared; {way_out}"
             )
-        if self._job.contract.terms.decision and not keeps_enough(self._earlier.values(), self._settings):
-            raise DriftgateError(f"the baseline {found.path} is older than the contract's regression gates; {_WAY_OUT}")
+        if decision and not keeps_enough(self._earlier.values(), self._settings, decision.all_labels):
+            raise DriftgateError(
+                f"the baseline {found.path} is older than the contract's regression gates or labels; {_WAY_OUT}"
+            )
         self.outcome.baseline_source, self.outcome.baseline_run_id = found.source, found.baseline.run_id
         self.outcome.baseline_path = str(found.path)
 

@@ -107,14 +107,24 @@ class _Loader:
         self._check_segment_keys()
 
     def _check_segment_keys(self) -> None:
+        terms = self.contract.terms
         for block in ("requirements", "warnings"):
-            if self.dataset and self.dataset.cases and (segments := getattr(self.contract.terms, block).per_segment):
-                known = {key for case in self.dataset.cases for key in case.metadata}
-                for key in set(segments.by) - known:
-                    advice = suggest(key, sorted(known)) if known else "they have none"
-                    self.reader.refuse(
-                        self.contract.root, f"no case has the metadata '{key}'; {advice}", f"{block}.per_segment.by"
-                    )
+            segments = getattr(terms, block).per_segment
+            for key, advice in self._unknown_keys(segments.by if segments else []):
+                message = f"no case has the metadata '{key}'; {advice}"
+                self.reader.refuse(self.contract.root, message, f"{block}.per_segment.by")
+        # DecGuard accepts this.
+        for key, advice in self._unknown_keys(terms.regression.segment_by):
+            self.reader.notices.append(
+                f"No case has the metadata '{key}', so regression.segment_by divides nothing; {advice}"
+            )
+
+    def _unknown_keys(self, keys: list[str]) -> list[tuple[str, str]]:
+        """Each metadata key that no case has, with advice."""
+        if not (keys and self.dataset and self.dataset.cases):
+            return []
+        known = sorted({key for case in self.dataset.cases for key in case.metadata})
+        return [(key, suggest(key, known) if known else "they have none") for key in keys if key not in known]
 
     def backend(self, block: Block | None) -> Backend[Any] | None:
         cases = self.dataset.cases if self.dataset else []

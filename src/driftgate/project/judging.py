@@ -1,5 +1,6 @@
 """Which checks each case gets, and the files, functions and judge that those checks need."""
 
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -43,8 +44,9 @@ class Checklist:
             self._assign(dataset, reader, complete=len(reader.problems) == problems_before and not contract.unread)
         self._bind(reader, code=False)
         self._check_judge(judge, reader)
-        for block in ("requirements", "warnings") if dataset and not reader.problems else ():
-            for name in getattr(contract.terms, block).per_evaluator.keys() - self.names:
+        blocks = ("requirements", "warnings", "regression", "regression.warnings")
+        for block in blocks if dataset and not reader.problems else ():
+            for name in attrgetter(block)(contract.terms).per_evaluator.keys() - self.names:
                 reader.refuse(
                     contract.root, f"no such evaluator; {suggest(name, self.names)}", f"{block}.per_evaluator.{name}"
                 )

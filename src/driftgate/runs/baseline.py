@@ -79,13 +79,17 @@ def _compared(settings: Regression) -> set[str]:
     return {*settings.limits(), *settings.warnings.limits()} - {"max_broken_cases"}
 
 
-def keeps_enough(cases: Iterable[Standing], settings: Regression) -> bool:
+def keeps_enough(cases: Iterable[Standing], settings: Regression, labels: Sequence[str]) -> bool:
     """Whether a decision's baseline holds all that these gates compare. A first answer that errored holds nothing."""
-    gates = _compared(settings)
-    answered = (case for case in cases if case.first is not None or case.passed is None)
-    return not gates or all(
-        case.answer is not None and (case.latency_ms is not None or _LATENCY_GATE not in gates) for case in answered
-    )
+    gates, known = _compared(settings), set(labels)
+
+    def is_enough(case: Standing) -> bool:
+        if (answer := case.answer[0] if isinstance(case.answer, list) else case.answer) is None:
+            return case.first is None and case.passed is not None
+        is_timed = case.latency_ms is not None or _LATENCY_GATE not in gates
+        return is_timed and known.issuperset(answer if isinstance(answer, dict) else [answer])
+
+    return not gates or all(map(is_enough, cases))
 
 
 def standing_of(case: CaseResult, settings: Regression, *, knows_expected: bool = True) -> Standing:
@@ -93,19 +97,20 @@ def standing_of(case: CaseResult, settings: Regression, *, knows_expected: bool 
     standing.expected = standing.expected if knows_expected else None
     if case.verdict:
         standing.passed = case.ever_passed
-    if case.error:
+    if outcomes := case.outcomes:
+        standing.first = round(sum(outcomes) / len(outcomes), 9)
+        standing.repeats = len(outcomes) if len(outcomes) > 1 else None
+    if not (answered := [trial for trial in case.trials if not trial.error]):
         return standing
-    if case.verdict:
-        standing.first = round(case.pass_share, 9)
     standing.score = None if (score := case.mean_score) is None else round(score, 4)
-    standing.repeats = len(case.repeats) or None
-    if case.evaluations:
+    first, gates = answered[0], _compared(settings)
+    if first.evaluations:
         standing.scores = dict(sorted(case.scores.items()))
-    if case.result and _compared(settings):
-        answers = [trial.result.probabilities or trial.result.selected for trial in case.trials if trial.result]
+    if first.result and gates:
+        answers = [trial.result.probabilities or trial.result.selected for trial in answered if trial.result]
         standing.answer = answers if case.repeats else answers[0]
-    if _LATENCY_GATE in _compared(settings):
-        standing.latency_ms = case.result.latency_ms if case.result else case.latency_ms
+    if _LATENCY_GATE in gates:
+        standing.latency_ms = first.result.latency_ms if first.result else first.latency_ms
     return standing
 
 

@@ -65,9 +65,8 @@ class Verdict:
             return self.outcome.baseline_source == "pinned" and bool(case.before and case.before.passed is False)
 
         figures = Figures()
-        shares = [
-            case.pass_share for case in record.results if case.verdict in ("passed", "failed") and not is_accepted(case)
-        ]
+        answered = (case.answered_share for case in record.results if not is_accepted(case))
+        shares = [share for share in answered if share is not None]
         figures.add("failing_cases", sum(not is_accepted(case) for case in failing))
         if shares:
             figures.add("plausible_pass_rate", wilson(sum(shares) / len(shares), len(shares)).high)
@@ -76,7 +75,12 @@ class Verdict:
 
     def _tests(self) -> Iterator[tuple[str, PairedTest]]:
         settings = self._settings
-        answers = [(case.metadata, (was.first, case.pass_share)) for was, case in self._paired if was.first is not None]
+        # A baseline keeps no errors, so counting this run's as failures would find a drop where there is none.
+        answers = [
+            (case.metadata, (was.first, now))
+            for was, case in self._paired
+            if was.first is not None and (now := case.answered_share) is not None
+        ]
         families = {"pass_rate": [values for _, values in answers]}
         if settings.test_scores and self.outcome.scores_compare:
             scores = ((was.score, case.mean_score) for was, case in self._paired)

@@ -68,7 +68,7 @@ class Standing(msgspec.Struct, omit_defaults=True, gc=False):
     expected: str | None = None
     # At any try.
     passed: bool | None = None
-    # The rest is of its untouched first answer: the share of its repeats that passed, and its mean scores.
+    # The rest is of its untouched first answer: the share of its answered repeats that passed, and its mean scores.
     first: Probability | None = None
     score: Probability | None = None
     scores: dict[str, float] = {}
@@ -131,10 +131,21 @@ class CaseResult(Trial, omit_defaults=True, gc=False):
     @property
     def failed_a_check(self) -> bool:
         """True even if an error elsewhere makes the verdict `errored`: an error budget must not hide a failure."""
-        return self.verdict == "failed" or (
-            self.verdict == "errored"
-            and any(t.verdict == "failed" or any(e.verdict == "failed" for e in t.evaluations) for t in self.trials)
-        )
+        return self.verdict == "failed" or (self.verdict == "errored" and any(map(_failed_a_check, self.trials)))
+
+    @property
+    def outcomes(self) -> list[bool]:
+        """Whether each first answer passed. A mere error is no outcome."""
+        return [t.verdict == "passed" for t in self.trials if t.verdict == "passed" or _failed_a_check(t)]
+
+    @property
+    def answered_share(self) -> float | None:
+        """As `pass_share`, but of the answers that have an outcome."""
+        return mean(self.outcomes)
+
+
+def _failed_a_check(trial: Trial) -> bool:
+    return trial.verdict == "failed" or any(evaluation.verdict == "failed" for evaluation in trial.evaluations)
 
 
 def _lowest_scores(trial: Trial) -> dict[str, float]:
