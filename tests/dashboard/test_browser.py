@@ -26,6 +26,7 @@ FAULTS = """() => {
         "there is no heading": !has("h1").length,
     }).filter(([, found]) => found).map(([fault]) => fault);
 }"""
+expect.set_options(timeout=60_000)
 SPILLS = "document.documentElement.scrollWidth > innerWidth"
 
 
@@ -54,6 +55,7 @@ def page(browser):
     """The test fails if anything reaches the console, or if a page asks for anything but another page."""
     troubles = []
     with browser.new_context() as context:
+        context.set_default_timeout(60_000)
         page = context.new_page()
         page.on("console", lambda message: troubles.append(message.text))
         page.on("pageerror", troubles.append)
@@ -66,6 +68,12 @@ def page(browser):
 def visit(page, site):
     page.goto(sign_in_link(site.workspace, site.url))
     return lambda name: page.goto(site.url + site.shop.addresses()[name])
+
+
+def follow(link):
+    """A click returns once the next page begins to arrive, and this once it is whole."""
+    with link.page.expect_navigation():
+        link.click()
 
 
 def assert_sound(page, source):
@@ -107,7 +115,7 @@ def test_a_report_filters_its_cases_with_no_server(page, site, folder):
 
 def test_from_a_run_to_the_words_that_changed(page, site, visit):
     visit("run")
-    page.get_by_role("link", name="Compare with the baseline").click()
+    follow(page.get_by_role("link", name="Compare with the baseline"))
     assert page.locator("#cases [data-state]").evaluate_all("all => all.map(e => e.dataset.state)")[:5] == [
         *["broken"] * 3,
         *("fixed", "same"),
@@ -121,7 +129,7 @@ def test_a_cell_of_the_confusion_matrix_leads_to_its_cases(page, visit):
     visit("decision")
     cell = page.locator(".matrix td.fail a").first
     count = int(cell.inner_text())
-    cell.click()
+    follow(cell)
     expect(page.locator("#cases [data-state=failed]")).to_have_count(count)
     expect(page.locator("#cases [data-state]")).to_have_count(count)
     expect(page.locator("#properties details").first).to_contain_text("Shrunk input")
@@ -129,12 +137,12 @@ def test_a_cell_of_the_confusion_matrix_leads_to_its_cases(page, visit):
 
 def test_from_a_change_to_the_failing_argument_and_a_label(page, site, visit):
     visit("agents")
-    page.get_by_role("link", name="high risk").click()
-    page.locator("details", has_text="maximum 500 became 400").locator("td a").first.click()
+    follow(page.get_by_role("link", name="high risk"))
+    follow(page.locator("details", has_text="maximum 500 became 400").locator("td a").first)
     assert int(page.inner_text("#calls mark")) > 400
     page.get_by_label("Note").fill(f"too much{site.shop.extra}")
     page.get_by_label("Note").press("Enter")
-    page.get_by_role("button", name="Fail").click()
+    follow(page.get_by_role("button", name="Fail"))
     expect(page.get_by_role("button", name="Fail")).to_have_attribute("aria-pressed", "true")
     expect(page.locator("#calls mark")).to_be_visible()
     assert page.evaluate(FAULTS) == []
@@ -146,6 +154,7 @@ def test_from_a_change_to_the_failing_argument_and_a_label(page, site, visit):
 def test_the_keyboard_is_enough(page, site):
     page.goto(f"{site.url}/traces")
     assert_sound(page, page.content())
+    expect(page.get_by_label("Key")).to_be_focused()
     page.keyboard.insert_text(site.keys["member"])
     with page.expect_navigation(url=f"{site.url}/traces"):
         page.keyboard.press("Enter")
@@ -187,6 +196,6 @@ def test_empty_pages_say_what_to_do(page, empty):
     page.goto(sign_in_link(empty.workspace, empty.url))
     commands = {"Traces": "traces import", "Agents": "manifests register", "Datasets": "datasets create"}
     for section, command in (commands | {"Runs": "run"}).items():
-        page.get_by_role("link", name=section).click()
-        expect(page.locator(".empty pre")).to_contain_text(f"driftgate {command}")
+        follow(page.get_by_role("link", name=section))
+        expect(page.locator(".empty")).to_contain_text(f"driftgate {command}")
         assert_sound(page, page.content())

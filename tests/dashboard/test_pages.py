@@ -139,6 +139,13 @@ def test_the_links_that_decimalai_prints(site, member):
     assert "<del>search_faq</del>" in member.page(f"/repair/{site.shop.repair.batch_id}")
 
 
+def test_an_unknown_address_is_a_page_for_a_browser_and_json_for_the_rest(member):
+    page = member.get("/nowhere", headers={"Accept": "text/html,*/*"})
+    assert (page.status_code, "Go to the runs" in page.text) == (404, True)
+    assert member.get("/api/v1/skills").json() == {"detail": "Not Found"}
+    assert member.get("/runs").url == f"{member.url}/"
+
+
 def test_a_repair_is_previewed_and_undone(site, member):
     batch = site.api("POST", f"/repair/{site.shop.repair.batch_id}/undo")
     assert "It was undone" in member.page(f"/repair/{batch['batch_id']}")

@@ -42,10 +42,18 @@ def router(views: Iterable[View], workspace: Workspace, root: Path) -> Router:
     return Router("/", route_handlers=[handler(view) for view in views], request_max_body_size=MAX_FORM_BYTES)
 
 
+def missing_page() -> Response[Any]:
+    """It needs no store, and so shows no sections."""
+    page = _pages().render("pages/error.html", visit={"name": None}, title="Not found", message="there is no such page")
+    return Response(page, status_code=404, media_type="text/html", headers=_HEADERS)
+
+
 def _answer(view: View, call: Call, body: bytes, workspace: Workspace, root: Path) -> Response[Any]:
     query, named = dict(call.query_params.items()), str(call.path_params.get("id", "")).removeprefix("/")
     named = query.get("id", "") if named == IN_QUERY else named
-    visit = Visit(workspace, root, quote(call.scope["path"]), named, query, call.cookies.get(_cookie_name(call), ""))
+    is_secure = "https" in (call.scope["scheme"], call.headers.get("x-forwarded-proto"))
+    origin, token = f"http{'s' * is_secure}://{call.headers.get('host', '')}", call.cookies.get(_cookie_name(call), "")
+    visit = Visit(workspace, root, origin, quote(call.scope["path"]), named, query, token)
     try:
         visit.form = dict(parse_qsl(body.decode(errors="replace")))
         visit.name = _name(visit, call)
@@ -95,8 +103,7 @@ def _response(reply: Reply, visit: Visit, call: Call) -> Response[Any]:
         return Response(reply.json, media_type="application/json", headers=headers)
     response = Response(b"", status_code=303, media_type="text/plain", headers=_HEADERS | {"Location": reply.address})
     if reply.session is not None:
-        is_secure = "https" in (call.scope["scheme"], call.headers.get("x-forwarded-proto"))
-        age = KEY_SESSION_SECONDS if reply.session else 0
+        is_secure, age = visit.origin.startswith("https:"), KEY_SESSION_SECONDS if reply.session else 0
         # Lax, so that a link in a pull request opens signed in.
         response.set_cookie(
             _cookie_name(call), reply.session, max_age=age, secure=is_secure, httponly=True, samesite="lax"

@@ -11,7 +11,7 @@ from driftgate.runs.paired import paired_test
 from driftgate.runs.pairing import pair_cases
 from driftgate.server.dashboard.history import History
 from driftgate.server.dashboard.skimming import SkimmedCase
-from driftgate.server.dashboard.visits import Download, Page, PageNumber, Reply, Visit, fetched, page_of, view
+from driftgate.server.dashboard.visits import Download, Page, PageNumber, Redirect, Reply, Visit, fetched, page_of, view
 from driftgate.workspace.runs import RunFilter
 
 _TREND_RUNS = 40
@@ -38,6 +38,11 @@ def all_runs(visit: Visit) -> Reply:
         if whole := [run for run in reversed(recent) if run.passing and not run.partial and run.command != "fuzz"]:
             trends[name] = whole
     return Page("runs", asked=asked, contracts=contracts, runs=runs, trends=trends)
+
+
+@view("/runs")
+def runs_section(visit: Visit) -> Reply:
+    return Redirect("/")
 
 
 class _Cases(msgspec.Struct):

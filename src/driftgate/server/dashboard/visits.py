@@ -57,6 +57,7 @@ class Visit:
 
     workspace: Workspace
     root: Path
+    origin: str
     path: str
     id: str
     query: dict[str, str]
