@@ -276,3 +276,14 @@ def test_a_repaired_call_always_validates_and_the_original_comes_back():
 
     holds()
     assert len(repaired) > 30
+
+
+def test_a_version_label_names_a_manifest_if_only_one_has_it():
+    api = Api()
+    api.register([tool("a")])
+    api.register([tool("b")])
+    assert api.diff_manifests(old="v1", new="v2")["changes"][0]["type"] == "tool_removed"
+    api.register(agent_name="other")
+    assert api.preview_repair(old_manifest_id="v1", new_manifest_id="v2")["total_eligible"] == 0
+    with pytest.raises(DriftgateError, match="more than one manifest is labelled 'v1'"):
+        api.promote_manifest(manifest_id="v1")

@@ -44,7 +44,7 @@ class TraceScaffold:
         self._client.call(mark_test_cases, MarkTestCases(self.found.trace_ids))
         notes = [f"{len(self.found.trace_ids)} traces now stay out of datasets"]
         if unanswered := sum("expected" not in case for case in self.found.cases):
-            notes.append(f"{unanswered} cases come from failed or cut answers; write their `expected`")
+            notes.append(f"write `expected` for each case from a failed or cut answer: {unanswered}")
         for what, counts in (("left out", self.found.left_out), ("masked", self.found.masked)):
             if counts:
                 notes.append(f"{what}: " + ", ".join(f"{n} {kind.replace('_', ' ')}" for kind, n in counts.items()))

@@ -1,47 +1,57 @@
 """One agent's manifests: registering them, and which is active."""
 
 import uuid
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from driftgate.agents.manifests import FROM_TRACES, Manifest, Snapshot, merged_view, schemas_by_hash
 from driftgate.agents.traces import now
+from driftgate.errors import DriftgateError
 from driftgate.files.json_text import encode
 from driftgate.store.database import NotFound, find_row, take_seqs
 from driftgate.store.tables import manifest_aliases, manifests, storable
 
 snapshot_in = msgspec.json.Decoder(Snapshot).decode
 _FACTS = [column for column in manifests.c if column.name != "document"]
+# Built once: that takes longer than running one, and every write of a trace runs these.
+_ROWS = select(*_FACTS).where(manifests.c.agent_name == bindparam("agent")).order_by(manifests.c.seq)
+_DOCUMENT = select(manifests.c.document).where(manifests.c.id == bindparam("id"))
+_ALIASES = select(manifest_aliases).join(manifests, manifests.c.id == manifest_aliases.c.manifest_id)
+_ALIASES = _ALIASES.where(manifests.c.agent_name == bindparam("agent"))
 
 
 def find_manifest(connection: Connection, reference: str) -> Any:
-    try:
+    """By id, the start of one, or a version label that only one has."""
+    with suppress(NotFound):
         return find_row(connection, manifests, reference, "manifest")
-    except NotFound:
-        alias = find_row(connection, manifest_aliases, reference, "manifest")
-        return find_row(connection, manifests, alias.manifest_id, "manifest")
+    labelled = connection.execute(manifests.select().where(manifests.c.version_label == reference).limit(2)).all()
+    if len(labelled) > 1:
+        raise DriftgateError(f"more than one manifest is labelled '{reference}'; give its id, from `manifests list`")
+    if labelled:
+        return labelled[0]
+    alias = find_row(connection, manifest_aliases, reference, "manifest")
+    return find_row(connection, manifests, alias.manifest_id, "manifest")
 
 
 class Catalog:
     def __init__(self, connection: Connection, agent_name: str) -> None:
         self.agent_name = agent_name
         self._connection = connection
-        self._mine = manifests.c.agent_name == agent_name
         self._loaded: dict[str, Manifest] = {}
         self._reload()
 
     def _reload(self) -> None:
-        query = select(*_FACTS).where(self._mine).order_by(manifests.c.seq)
-        self.rows = {row.id: row for row in self._connection.execute(query)}
+        self.rows = {row.id: row for row in self._connection.execute(_ROWS, {"agent": self.agent_name})}
         self.declared = [row for row in self.rows.values() if row.status != "observed"]
         self.active = next((row for row in self.declared if row.status == "active"), None)
 
     def get(self, manifest_id: str) -> Manifest:
         if manifest_id not in self._loaded:
-            document = self._connection.execute(select(manifests.c.document).where(manifests.c.id == manifest_id))
+            document = self._connection.execute(_DOCUMENT, {"id": manifest_id})
             self._loaded[manifest_id] = self.view(snapshot_in(document.scalar_one()))
         return self._loaded[manifest_id]
 
@@ -67,8 +77,7 @@ class Catalog:
     @cached_property
     def cited_ids(self) -> dict[str, str]:
         """Every id by which a trace may cite a manifest."""
-        aliases = select(manifest_aliases).join(manifests, manifests.c.id == manifest_aliases.c.manifest_id)
-        rows = self._connection.execute(aliases.where(self._mine))
+        rows = self._connection.execute(_ALIASES, {"agent": self.agent_name})
         return {row.id: row.manifest_id for row in rows} | {key: key for key in self.rows}
 
     @cached_property

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,6 +37,8 @@ _SQLITE_SETTINGS = (
     "temp_store = MEMORY",
     "secure_delete = FAST",
 )
+_LAST_SEQ = tables.writer.c.last_seq
+_TAKE_SEQS = tables.writer.update().values(last_seq=_LAST_SEQ + sa.bindparam("count")).returning(_LAST_SEQ)
 
 
 class StoreUnavailable(DriftgateError):
@@ -225,9 +228,7 @@ def _url_of(location: str | Path) -> sa.URL:
 
 def take_seqs(connection: Connection, count: int) -> int:
     """The first of `count` numbers that nothing has yet."""
-    writer = tables.writer
-    taken = writer.update().values(last_seq=writer.c.last_seq + count).returning(writer.c.last_seq)
-    return int(connection.execute(taken).scalar_one()) - count + 1
+    return int(connection.execute(_TAKE_SEQS, {"count": count}).scalar_one()) - count + 1
 
 
 def _marks(connection: Connection, count: int) -> str:
@@ -274,10 +275,15 @@ def newest_page(
     return connection.execute(page).all(), total
 
 
+@cache
+def _by_id(table: Table) -> Any:
+    return table.select().where(table.c.id == sa.bindparam("id"))
+
+
 def find_row(connection: Connection, table: Table, reference: str, noun: str) -> Any:
     """The row with this id, or the only one whose id starts so."""
     key = table.c.id
-    if exact := connection.execute(table.select().where(key == reference)).first():
+    if exact := connection.execute(_by_id(table), {"id": reference}).first():
         return exact
     # Left to itself, PostgreSQL orders text by language, where no range matches a prefix.
     in_byte_order = key.collate("C") if connection.dialect.name == "postgresql" else key

@@ -4,7 +4,7 @@ import uuid
 from typing import Annotated, Any
 
 import msgspec
-from sqlalchemy import Connection
+from sqlalchemy import Connection, bindparam
 
 from driftgate.agents.scores import Unit
 from driftgate.contracts.settings import Block, Reader
@@ -111,10 +111,16 @@ def add_evaluator(workspace: Workspace, request: AddEvaluator) -> StoredEvaluato
     return added
 
 
+_OF_AN_AGENT = (
+    evaluators.select()
+    .where((evaluators.c.agent_name == "") | (evaluators.c.agent_name == bindparam("agent")))
+    .order_by(evaluators.c.agent_name, evaluators.c.name)
+)
+
+
 def evaluators_of(connection: Connection, agent_name: str | None) -> list[StoredEvaluator]:
     """The workspace's, then the agent's."""
-    query = evaluators.select().where(evaluators.c.agent_name.in_(["", agent_name or ""]))
-    rows = connection.execute(query.order_by(evaluators.c.agent_name, evaluators.c.name))
+    rows = connection.execute(_OF_AN_AGENT, {"agent": agent_name or ""})
     return [msgspec.json.decode(row.document, type=StoredEvaluator) for row in rows]
 
 

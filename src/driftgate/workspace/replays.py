@@ -21,7 +21,7 @@ from driftgate.agents.traces import BadTrace, Trace, days_ago, is_cut, now, read
 from driftgate.errors import DriftgateError
 from driftgate.files.json_text import encode
 from driftgate.store.catalog import Catalog, find_manifest
-from driftgate.store.database import Conflict, find_row, in_batches, insert_rows, newest_page
+from driftgate.store.database import Conflict, find_row, in_batches, insert_rows, newest_page, present
 from driftgate.store.tables import replay_tasks, replays, shapes, traces
 from driftgate.store.traces import Batch, documents_by_id
 from driftgate.workspace.base import Days, Limit, Offset, Workspace, operation
@@ -35,6 +35,8 @@ from driftgate.workspace.survey import NOT_TESTS, Member, Survey
 _MARGIN = 0.1
 _SLACK = 1e-9
 _TRACE = traces.select().where(traces.c.id == bindparam("id"))
+_SOURCE_ID = _TRACE.with_only_columns(shapes.c.source_id).join_from(traces, shapes, traces.c.shape_id == shapes.c.id)
+_SAVE_TASK = replay_tasks.update().where(replay_tasks.c.id == bindparam("task_id"))
 
 
 class ReplayFilter(msgspec.Struct, forbid_unknown_fields=True):
@@ -283,7 +285,8 @@ def _link(
     except BadTrace as error:
         request.error = f"the replayed trace cannot be stored: {error}"
         return None
-    taken = request.trace is not None and documents_by_id(connection, [task.replayed_trace_id])
+    stored = request.trace is not None and present(connection, traces.c.id, [task.replayed_trace_id])
+    taken = stored and documents_by_id(connection, stored)
     if task.replayed_trace_id == task.trace_id or (
         taken and taken[task.replayed_trace_id].get("replay_of") != task.trace_id
     ):
@@ -317,8 +320,7 @@ def _garbled_tools(document: dict[str, Any], trace: Trace) -> set[str]:
 
 def _source_of(connection: Connection, catalog: Catalog, batch: Any, task: ReplayTask) -> Manifest | None:
     """The manifest that the original ran under."""
-    query = select(shapes.c.source_id).join(traces, traces.c.shape_id == shapes.c.id)
-    source_id = connection.scalar(query.where(traces.c.id == task.trace_id)) or batch.source_manifest_id
+    source_id = connection.scalar(_SOURCE_ID, {"id": task.trace_id}) or batch.source_manifest_id
     return catalog.get(source_id) if source_id else catalog.merged()
 
 
@@ -368,7 +370,7 @@ def submit_replay(workspace: Workspace, request: SubmitReplay) -> ReplayTask:
         task.status = request.status
         if task.status != "skipped":
             _judge(task, request, fault, row_of(connection, task.trace_id), row_of(connection, task.replayed_trace_id))
-        connection.execute(replay_tasks.update().where(replay_tasks.c.id == task.id).values(document=encode(task)))
+        connection.execute(_SAVE_TASK, {"task_id": task.id, "document": encode(task)})
         return task
 
     with workspace.database.write() as connection:
