@@ -42,6 +42,7 @@ def judge(expected, output, **options):
         ("You must be at least 18.", "You must be 18 or older."),
         ("The plan does not cover dental care.", "Dental care isn't covered under the plan."),
         ("See https://www.acme.example/help/.", "See acme.example/help for that."),
+        ("The room is 20 m².", "The room is 20 square metres."),
         ("It lasts 15 minutes.", "It lasts a quarter of an hour."),
     ],
 )
@@ -72,6 +73,7 @@ def test_right_answers_pass(expected, output):
         ("[1]", '["1"]', "$[0]"),
         ("{}", "[]", "expected {}"),
         ("Your order has shipped.", "Your order will ship.", "will ship"),
+        ("The room is 20 m².", "The room is 20 m.", 'says "20 m"'),
         ("The fee is € 15.", "The fee is $ 15.", 'says "$ 15"'),
         ("The limit is $500.", "Some sites state that the limit is $500, but it is $900.", "$900"),
         ("Sugar is harmless.", "Some say sugar is harmless, but they are mistaken.", "lacks"),

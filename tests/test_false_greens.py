@@ -233,3 +233,43 @@ def test_each_contract_gets_its_own_dotenv(write, folder):
         write(f"{name}/c.json", echo_contract({"provider": "python", "function": "staged:answer"}, 1, name=name))
     outputs = [run.results[0].output for run in driftgate.run().runs]
     assert outputs == [["a", False, "[REDACTED]"], ["b", True, "[REDACTED]"], ["root", True, "[REDACTED]"]]
+
+
+@pytest.mark.parametrize(
+    ("evaluator", "case"),
+    [
+        ({"not_contains": "café"}, {"output": '{"place": "caf\\u00e9"}'}),
+        ({"not_contains": "as an AI"}, {"output": "Well, as an\nAI I would not know."}),
+        ({"length_check": {"max": 3, "unit": "words"}}, {"output": "这是一个非常长的句子"}),
+        ("contains", {"output": "a b", "expected": " "}),
+        ("factuality", {"output": "", "expected": ""}),
+        ("factuality", {"output": "It ended 3:2.", "expected": "It ended 2:3."}),
+        ("factuality", {"output": "10²", "expected": "102"}),
+        ("factuality", {"output": "2*3", "expected": "23"}),
+        ("factuality", {"output": "x / y", "expected": "x * y"}),
+        ("faithfulness", {"output": "The fee is 9.", "context": [{"page_content": "The fee is high.", "page": 9}]}),
+        ("faithfulness", {"output": "Refunds are free.", "context": "Are refunds free? No."}),
+        ("faithfulness", {"output": "Refunds are free.", "context": "Some think refunds are free, but they cost $5."}),
+    ],
+)
+def test_an_answer_does_not_pass_by_its_spelling(evaluator, case):
+    cases = [
+        {"input": "q", "evaluators": [evaluator]} | case,
+        {"input": "s", "output": "x", "evaluators": [{"equals": "x"}]},
+    ]
+    assert driftgate.test({"cases": cases}).results[0].verdict != "passed"
+
+
+@pytest.mark.parametrize(
+    ("calls", "verdict"),
+    [
+        ('[{"name": "refund"}]', "failed"),
+        ("lookup, refund", "errored"),
+        (["refund(id=1)"], "errored"),
+        ({"role": "assistant", "name": "bot", "tool_calls": [{"name": "refund"}]}, "errored"),
+    ],
+)
+def test_a_forbidden_call_is_not_taken_for_the_name_of_another(calls, verdict):
+    contract = {"evaluators": [{"tool_calls": {"never": ["refund"]}}], "cases": [{"input": "a"}, {"input": "b"}]}
+    run = driftgate.test(contract, backend=lambda text: driftgate.Answer("ok", tool_calls=calls if text == "a" else []))
+    assert run.results[0].verdict == verdict

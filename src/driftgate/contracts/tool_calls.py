@@ -10,6 +10,7 @@ from driftgate.files.json_text import BadJson, parse, preview
 _WRAPPERS = ("function", "custom", "functioncall", "tooluse", "toolcall", "toolinvocation", "params")
 _NAMES = ("name", "toolname", "functionname", "tool", "function")
 _ARGUMENTS = ("args", "arguments", "input", "toolinput", "toolargs", "toolkwargs", "kwargs", "parameters", "params")
+_BARE_NAME = re.compile(r"\w[\w .:/-]*(?<! )")
 _BOOKKEEPING = re.compile(r"(tool|tooluse|toolcall|call)?id|type|index|status|jsonrpc|method|meta|thought(signature)?")
 
 
@@ -18,6 +19,8 @@ def normal_calls(calls: Any) -> list[dict[str, Any]]:
 
     Arguments that are not valid JSON stay text. Those that may stand where we do not look are None, and never `{}`.
     """
+    if isinstance(calls, str) and calls.lstrip().startswith(("[", "{")):
+        calls = parse(calls)
     return [_normal(call) for call in (calls if isinstance(calls, list) else [calls])]
 
 
@@ -31,12 +34,13 @@ def _fields(call: dict[str, Any]) -> dict[str, Any]:
 
 
 def _normal(call: Any) -> dict[str, Any]:
-    if isinstance(call, str):
+    if isinstance(call, str) and _BARE_NAME.fullmatch(call):
         return {"name": call, "args": None}
     fields = _fields(call) if isinstance(call, dict) else {}
     name_key = next((key for key in _NAMES if fields.get(key) and isinstance(fields[key], str)), None)
-    if name_key is None:
-        raise ValueError(f"a tool call needs a `name`, found {preview(call)}")
+    # A chat message may have a name too, and holds its calls.
+    if name_key is None or "toolcalls" in fields:
+        raise ValueError(f'expected tool calls such as [{{"name": "find", "args": {{}}}}], found {preview(call)}')
     name = fields.pop(name_key)
     given = [fields[key] for key in _ARGUMENTS if fields.get(key) is not None]
     arguments: Any = next((value for value in given if value not in ("", [], {})), {})

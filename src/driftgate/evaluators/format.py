@@ -10,7 +10,7 @@ from driftgate.contracts.settings import Probability
 from driftgate.evaluators.base import Evaluator, Grade, Subject
 from driftgate.evaluators.json_answers import container_of, value_of
 from driftgate.evaluators.structure import summarise
-from driftgate.evaluators.text import RegexMatch
+from driftgate.evaluators.text import UNSPACED, RegexMatch, word_count
 from driftgate.files.json_text import BadJson, as_text, preview, unfence
 
 _FORBIDDEN = (
@@ -45,15 +45,9 @@ _MARKDOWN = {
     "code block": re.compile(r"^[ \t]*```", re.MULTILINE),
     "table": re.compile(r"^(?=.*\|)(?=.*---)[ |:-]+\r?$", re.MULTILINE),
 }
-# In scripts without spaces, each character counts as a word.
-_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
 _WORD = re.compile(r"[^\s,.;:!?()\[\]{}\"*`]{4,}")
 _PATTERN_SIGNS = re.compile(r"^\^|\$$|\\[dwsb]|\.[*+]|\[\w-\w|\{\d+,?\d*\}")
 _KINDS = {dict: "an object", list: "an array", str: "text", bool: "true or false", int: "a number", float: "a number"}
-
-
-def word_count(text: str) -> int:
-    return len((text if text.isascii() else _UNSPACED.sub(" x ", text)).split())
 
 
 def _shape_faults(wanted: Any, got: Any, exact: bool, path: str = "$") -> Iterator[str]:
@@ -191,7 +185,7 @@ def _words(text: str) -> set[str]:
     return set(
         _WORD.findall(text)
         if text.isascii()
-        else _UNSPACED.findall(text) + _WORD.findall(_UNSPACED.sub(" ", text).replace("’", "'"))
+        else UNSPACED.findall(text) + _WORD.findall(UNSPACED.sub(" ", text).replace("’", "'"))
     )
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from driftgate.contracts.settings import Probability, Text
-from driftgate.evaluators.base import Check, Evaluator, Grade, Judge, JudgeUse, Resources, Subject
+from driftgate.evaluators.base import CannotJudge, Check, Evaluator, Grade, Judge, JudgeUse, Resources, Subject
 from driftgate.evaluators.factuality import Factuality, grade_of
 from driftgate.evaluators.rulings import Preference, Ruling
 from driftgate.evaluators.tone import Tone
@@ -114,7 +114,14 @@ class JudgedFactuality(Factuality, frozen=True, kw_only=True):
     def bind(self, resources: Resources) -> Check:
         if self.mode == "json_structural":
             return self.grade
-        return _settling(self, resources.judge, _FACTS + _NO_EXTRAS * (self.mode == "strict"), {})
+        settle = _settling(self, resources.judge, _FACTS + _NO_EXTRAS * (self.mode == "strict"), {})
+
+        def check(subject: Subject) -> Grade | Awaitable[Grade]:
+            if isinstance(expected := subject.case.expected, str) and not expected.strip():
+                raise CannotJudge("`expected` is empty, so there are no facts to look for; use `equals`")
+            return settle(subject)
+
+        return check
 
 
 class Faithfulness(Evaluator, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """Checks on the answer's text."""
 
 import itertools
+import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache
@@ -10,11 +11,18 @@ from msgspec import Meta, field
 
 from driftgate.contracts.settings import Count, Faults, Text
 from driftgate.evaluators.base import CannotJudge, Evaluator, Grade, Subject
+from driftgate.evaluators.json_answers import container_of
 from driftgate.evaluators.structure import Matching, differences
 from driftgate.files.json_text import BadJson, Spelled, as_text, parse, preview
 
 REGEX_TIMEOUT_S = 2.0
 Texts = Text | Annotated[list[Text], Meta(min_length=1)]
+# In scripts without spaces, each character counts as a word.
+UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
+
+
+def word_count(text: str) -> int:
+    return len((text if text.isascii() else UNSPACED.sub(" x ", text)).split())
 
 
 def _normal(text: str, ignore_case: bool) -> str:
@@ -92,9 +100,10 @@ class _Search(Evaluator, frozen=True, kw_only=True):
 
     def found(self, needles: list[str], subject: Subject, ignore_case: bool) -> list[str]:
         value = self.searched(subject)
-        # JSON escapes quotes and line breaks, so the strings inside it are searched as they are too.
-        texts = [value] if isinstance(value, str) else [as_text(value), *_strings(value)]
-        haystacks = [_searchable(text, ignore_case) for text in texts]
+        # JSON escapes quotes, accents and line breaks, so the strings inside it are searched as they are too.
+        texts = [_searchable(text, ignore_case) for text in (as_text(value), *_strings(container_of(value)))]
+        # A phrase may be wrapped over two lines.
+        haystacks = [*texts, *(" ".join(text.split()) for text in texts)]
         return [needle for needle in needles if any(_searchable(needle, ignore_case) in text for text in haystacks)]
 
 
@@ -113,7 +122,7 @@ class Contains(_Search, frozen=True, kw_only=True):
     def grade(self, subject: Subject) -> Grade:
         wanted = self.value or subject.case.expected
         needles = [as_text(needle) for needle in (wanted if isinstance(wanted, list) else [wanted])]
-        if not needles or not all(needles):
+        if not needles or not all(needles if self.value else map(str.strip, needles)):
             raise CannotJudge("`expected` is empty, and every answer contains that; use `equals`")
         found = self.found(needles, subject, self.ignore_case)
         if missing := [needle for needle in needles if needle not in found]:
@@ -178,7 +187,7 @@ class LengthCheck(Evaluator, frozen=True, kw_only=True):
 
     def grade(self, subject: Subject) -> Grade:
         text = _normal(as_text(subject.output), False)
-        length = len(text.split() if self.unit == "words" else text)
+        length = word_count(text) if self.unit == "words" else len(text)
         if length < (self.min or 0):
             return Grade(False, f"{length} {self.unit}, fewer than the minimum of {self.min}")
         if self.max is not None and length > self.max:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from driftgate.contracts.aspects import SubDimensions
 from driftgate.contracts.settings import NonNegative, Probability, Settings
 from driftgate.evaluators.base import Evaluator, Grade, Subject
-from driftgate.evaluators.format import word_count
 from driftgate.evaluators.json_answers import container_of
+from driftgate.evaluators.text import word_count
 from driftgate.files.json_text import as_text, preview
 
 _LISTS = {

@@ -82,7 +82,7 @@ class AnthropicChat(HttpChat):
         }
         reply = read_reply(await self.post(without_unset(body)), _Reply)
         texts, reason = [block.text for block in reply.content if block.type == "text"], reply.stop_reason
-        calls = [block for block in reply.content if block.type == "tool_use"]
+        calls = [block for block in reply.content if block.type.endswith("tool_use")]
         return Draft(
             text="".join(texts) if texts else None,
             tool_calls=[{"name": call.name, "args": call.input} for call in calls],

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,8 +18,9 @@ from driftgate.evaluators.structure import Matching
 from driftgate.files.json_text import as_text, preview
 
 # Before a digit, a mark may be a sign or a decimal point.
-_PUNCTUATION = re.compile(r"""[\s,;:()!"'’*./-](?!\d)""")
+_PUNCTUATION = re.compile(r"""(?:[\s,;:()!"'’.]|(?<! )[*/-]|[*/-](?! ))(?!\d)""")
 _FLAG = re.compile(r"(?<= )--?[A-Za-z][\w-]*")
+_CONTENT_KEYS = ("content", "text", "page_content", "pageContent")
 _MOST_PASSAGES = 4
 # A question is context for the rules, and its end is what it asks.
 _QUESTION_END = 1000
@@ -151,14 +153,27 @@ def _fault(question: str, wanted: list[str], got: list[str], language: Language,
     return fault
 
 
+def _content(document: Any) -> Any:
+    """A page number or a score beside a document's text is no evidence."""
+    named = (document[key] for key in _CONTENT_KEYS if document.get(key)) if isinstance(document, dict) else iter(())
+    return next(named, document)
+
+
+def _stated(document: str, answer: str, language: Language) -> list[str]:
+    """Its sentences, without the questions that it answers with no and the beliefs that it only reports."""
+    parts = pairwise([*sentences(document, language), ""])
+    kept = [part for part, after in parts if not (part.endswith("?") and stance(after, language)[0] is False)]
+    return kept if language.cited.search(answer) else [language.cited.sub("", part) for part in kept]
+
+
 def supported_by(documents: Sequence[Any], question: Any, actual: Any) -> Finding:
-    """Whether every claim in `actual` is made by the documents. A document is text, or has `content` or `text`."""
+    """Whether every claim in `actual` is made by the documents."""
     question, actual = _text(question)[-_QUESTION_END:], _text(actual)
-    texts = [_text(d.get("content") or d.get("text") or d if isinstance(d, dict) else d) for d in documents]
+    texts = [_text(_content(document)) for document in documents]
     if not actual.strip():
         return differs("the answer is empty")
     language = language_of(actual, *texts[:2])
-    known, got = [part for text in texts for part in sentences(text, language)], sentences(actual, language)
+    known, got = [part for text in texts for part in _stated(text, actual, language)], sentences(actual, language)
     if not known:
         return differs("there are no documents to support the answer")
     if not _read([part for part in got if _asserts(part, language)], language):

@@ -15,7 +15,7 @@ from driftgate.evaluators.facts.numbers import in_digits, is_number_word
 from driftgate.evaluators.facts.values import Value, calendar, values_in
 from driftgate.files.json_text import preview
 
-_SIGNS = str.maketrans("’‘−–‑⁄٫٬", "''---/.,", "*`\u200b\ufeff")
+_SIGNS = str.maketrans("’‘−–‑⁄٫٬×", "''---/.,x", "*`\u200b\ufeff")
 # The full stop of an initial or a title ends no sentence.
 _STOP = re.compile(
     r"[.!?。।؟](?:(?<=[。।؟])|(?= +[^a-z\d ])(?<!\b[A-Z]\.)(?<!\.[a-z]\.)(?<!\b(?:Dr|Mr|Ms|St|Mt|vs)\.)(?<!\bMrs\.))"
@@ -23,6 +23,9 @@ _STOP = re.compile(
 _GERMAN_STOP = re.compile(_STOP.pattern + r"(?<!\b\d\.)(?<!\b[0-3]\d\.)")
 _LIST_MARK = re.compile(r"^[ \t]*(?:[-+•#]+|\d{1,2}[.)]) +(?=\D)", re.MULTILINE)
 _CONTRACTION = re.compile(r"\b(?:ca|wo|sha|(\w+?))n't\b", re.IGNORECASE)
+_TIMES = re.compile(r"(?<=\d)\*(?=\d)|(?<=[\w)] )\*(?= [\w(])")
+# A fraction or a power is no further digit.
+_AFTER_DIGITS = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞²³¹⁰⁴-⁹⁻])")
 _DIGIT = re.compile(r"\d")
 # A web or mail address, a file's name or a dotted setting, which is one thing however it is punctuated.
 _ADDRESS = re.compile(
@@ -65,8 +68,10 @@ def quote(terms: list[Term]) -> str:
 
 
 def sentences(text: str, language: Language) -> list[str]:
+    if "*" in text:
+        text = _TIMES.sub("x", text)
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)).translate(_SIGNS)
+        text = unicodedata.normalize("NFKC", _AFTER_DIGITS.sub(" ", text)).translate(_SIGNS)
     elif "*" in text or "`" in text:
         text = text.translate(_SIGNS)
     if "\n" in text:
@@ -123,6 +128,8 @@ def _words_and_values(sentence: str, language: Language) -> Iterator[str | Term]
         before, bound = text[position:start], None
         if found := language.bound.search(before[-20:].lower()):
             bound = found[1]
+        # The sides of a score or a ratio keep their places.
+        before = "-" if before == ":" else before
         yield from split(before.rstrip()[: -len(bound)] if bound else before)
         key = f"{value.kind} {value.amount:.15g} {' '.join(sorted(value.units))} {value.rest and value.rest.amount}"
         written, side = f"{bound or ''} {text[start:end].strip()}".strip(), language.bounds.get(bound or "")

@@ -1,6 +1,7 @@
 """Units: their names in each language come from CLDR, and their sizes from Pint."""
 
 import re
+import unicodedata
 from functools import cache, lru_cache
 from typing import Any
 
@@ -47,7 +48,7 @@ _LONGEST = 28
 
 
 def _bare(pattern: str) -> str:
-    return re.sub(r"[\d.,]*\d|\{0\}", "", pattern).replace("\xa0", " ").replace("\u202f", " ").strip(" .")
+    return unicodedata.normalize("NFKC", re.sub(r"[\d.,]*\d|\{0\}", "", pattern)).strip(" .")
 
 
 @cache
@@ -90,7 +91,7 @@ def unit_at(text: str, start: int, spoken: Language) -> tuple[Units, int]:
 
 @lru_cache(maxsize=10_000)
 def _leading(text: str, spoken: Language) -> tuple[Units, int]:
-    pieces = re.finditer(r"[^\s\d.,;:!?()/%°-]+|[%°]" if spoken.spaced else r"[A-Za-z]+|\S", text)
+    pieces = re.finditer(r"[^\s\d.,;:!?()/%°-]+(?:(?<=m)[23]\b)?|[%°]" if spoken.spaced else r"[A-Za-z]+|\S", text)
     for end in reversed([piece.end() for piece in pieces][: 3 if spoken.spaced else 7]):
         if units := named(text[:end].removeprefix("-").strip(), spoken):
             return units, end
