@@ -246,7 +246,7 @@ def test_each_contract_gets_its_own_dotenv(write, folder):
         ("factuality", {"output": "It ended 3:2.", "expected": "It ended 2:3."}),
         ("factuality", {"output": "10²", "expected": "102"}),
         ("factuality", {"output": "2*3", "expected": "23"}),
-        ("factuality", {"output": "x / y", "expected": "x * y"}),
+        ("factuality", {"output": "n / m", "expected": "n * m"}),
         ("faithfulness", {"output": "The fee is 9.", "context": [{"page_content": "The fee is high.", "page": 9}]}),
         ("faithfulness", {"output": "Refunds are free.", "context": "Are refunds free? No."}),
         ("faithfulness", {"output": "Refunds are free.", "context": "Some think refunds are free, but they cost $5."}),
