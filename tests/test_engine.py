@@ -270,3 +270,12 @@ def test_max_cost_counts_each_attempt_that_timed_out(serve):
             driftgate.test(echo_contract(backend, 1), max_cost=2.5)
     finally:
         ended.set()
+
+
+def test_answers_that_are_resumed_reach_the_cache(serve):
+    service = serve(lambda seen: {"output": seen.body["input"], "usage": {"cost_usd": 1}})
+    contract = echo_contract({"provider": "http", "url": service.url})
+    with pytest.raises(driftgate.DriftgateError, match="max-cost"):
+        driftgate.test(contract, max_cost=2)
+    assert driftgate.test(contract, resume=True, cache=True).provenance.calls.resumed == 2
+    assert (driftgate.test(contract, cache=True).provenance.calls.cached, len(service.seen)) == (3, 3)

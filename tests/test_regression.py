@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import verdict_simulation as simulation
-from builders import DECISION, chat_reply, echo_cases, echo_contract
+from builders import DECISION, chat_reply, echo_cases, echo_contract, problems
 from scipy import stats
 
 import driftgate
@@ -439,6 +439,8 @@ def test_errors_within_their_budget_neither_make_a_drop_nor_hide_one(app, repeat
 
 
 def test_misspelt_names_under_regression_are_pointed_out(app):
+    (problem,) = problems({"decision": DECISION, "regression": {"per_evaluator": {"equals": 0}}})
+    assert "a decision has no evaluators" in problem
     app.define(regression={"per_evaluator": {"equal": 0}})
     assert "regression.per_evaluator.equal: no such evaluator; did you mean 'equals'" in app.run()
     app.define(

@@ -109,8 +109,6 @@ class Terms(Settings, frozen=True):
         }
         for block, limits in (("requirements", self.requirements), ("warnings", self.warnings)):
             blocks |= {block: limits, f"{block}.per_segment": limits.per_segment}
-            if self.decision and limits.per_evaluator:
-                yield f"{block}.per_evaluator", "a decision has no evaluators"
             labels = self.decision.all_labels if self.decision else []
             for label in limits.per_label.keys() - {*labels, *[gates.EVERY_LABEL] * bool(labels)}:
                 yield (
@@ -118,6 +116,8 @@ class Terms(Settings, frozen=True):
                     f"no label; {suggest(label, labels)}" if labels else "needs a `decision` block",
                 )
         for block, found in blocks.items():
+            if self.decision and getattr(found, "per_evaluator", None):
+                yield f"{block}.per_evaluator", "a decision has no evaluators"
             for key in found.limits() if found else ():
                 if key in gates.DECISION_GATES and not self.decision:
                     yield f"{block}.{key}", "needs a `decision` block; text answers have min_pass_rate and min_score"

@@ -80,7 +80,7 @@ class Engine:
         if not (memory := self.memory) or memory.is_empty:
             return None
         key = memory.key(request)
-        if reply := self._usable(request, memory.recovered.get(key)):
+        if reply := self._usable(request, memory.resumed(key)):
             self.calls.resumed += 1
         elif reply := self._usable(request, memory.cached(key)):
             self.calls.cached += 1

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 class Memory:
     def __init__(self, identity: list[Any], journal: Journal, cache: "Cache | None", *, resume: bool) -> None:
-        self.recovered = journal.recover() if resume else {}
-        self.is_empty = not self.recovered and cache is None
+        self._recovered = journal.recover() if resume else {}
+        self.is_empty = not self._recovered and cache is None
         self._journal = journal
         self._cache = cache
         self._backend_hash = hashlib.sha256(encode(identity))
@@ -45,6 +45,12 @@ class Memory:
 
     def look_for_secrets_again(self) -> None:
         self._redactor = Redactor()
+
+    def resumed(self, key: str) -> Reply | None:
+        """The unfinished run may have had no cache, and its journal ends with this one."""
+        if (reply := self._recovered.get(key)) and self._cache:
+            self._cache.put(key, reply)
+        return reply
 
     def cached(self, key: str) -> Reply | None:
         return self._cache.get(key) if self._cache else None
