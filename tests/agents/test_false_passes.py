@@ -401,3 +401,39 @@ def test_a_json_answer_is_held_to_an_output_schema_that_names_no_type(api):
     api.add(trace(answer='{"sum": 1}'))
     schemas = {"required": ["total"]}, {"required": ["sum"]}, TEXT
     assert [api.check(output_schema=schema)["high_risk_count"] for schema in schemas] == [1, 0, 0]
+
+
+def test_parallel_calls_of_the_responses_api_make_one_message_of_a_row(api):
+    """OpenInference writes each of its items as a message."""
+    thought = {"role": "assistant", "content": [{"type": "reasoning"}]}
+    span = model_span("run", [], 1)
+    asked = [ASK, thought, calling(1), calling(2), RESULT, RESULT]
+    span["attributes"] |= {"gen_ai.input.messages": asked, "gen_ai.output.messages": [DONE]}
+    api.ingest_spans(spans=[span])
+    (row,) = training_rows(api)
+    assert [len(message.get("tool_calls", ())) for message in row] == [0, 2, 0, 0, 0]
+
+
+def test_a_lone_embedding_or_tool_call_is_no_conversation(api):
+    def lone(kind):
+        attributes = {"openinference.span.kind": kind, "input.value": "{}", "output.value": "[0.1]"}
+        return model_span(kind, [], 1, attributes=attributes)
+
+    api.ingest_spans(spans=[lone(kind) for kind in ("EMBEDDING", "TOOL", "RETRIEVER")])
+    api.add(trace(id="run"))
+    assert (len(training_rows(api)), api.cases_from_traces(agent_name="bot")["trace_ids"]) == (1, ["run"])
+    assert api.list_traces()["total"] == 3
+
+
+def test_calls_that_were_not_recorded_are_not_scored_as_valid(api):
+    api.register(limit(500))
+    api.add(trace(incomplete=True), trace("q", ("t", {"amount": 900}), incomplete=True))
+    api.add_evaluator(template_id="tool_args_valid")
+    tally = api.run_evaluators()["evaluators"]["tool_args_valid"]
+    assert (tally["passed"], tally["failed"], tally["errored"]) == (0, 1, 1)
+
+
+def test_a_check_says_when_production_calls_a_tool_that_its_baseline_lacks(api):
+    api.register(limit(500))
+    api.add(trace("q", ("later", {})))
+    assert "neither manifest has: later" in api.check(limit(600))["verdict_message"]

@@ -12,6 +12,7 @@ from driftgate.agents.messages import (
     Message,
     blocks,
     in_openai_form,
+    mentions,
     messages_in,
     openai_call,
     read_arguments,
@@ -32,7 +33,13 @@ class Unusable(Exception):
 
 
 def _converted(raw: list[Message]) -> list[Message]:
-    messages = [each for message in raw for each in in_openai_form(message)]
+    messages: list[Message] = []
+    for each in (each for message in raw for each in in_openai_form(message)):
+        # OpenAI's Responses API has an item for each of several calls at once, and one for its reasoning.
+        if "tool_calls" in each and messages and "tool_calls" in messages[-1] and not each["content"]:
+            messages[-1]["tool_calls"] += each["tool_calls"]
+        elif each != {"role": "assistant", "content": ""}:
+            messages.append(each)
     if any(blocks(message, *_NOT_TEXT) for message in raw) or any(each["role"] not in _ROLES for each in messages):
         raise Unusable("not_text")
     return messages
@@ -85,9 +92,10 @@ def each_call(trace: Trace) -> list[list[Message]]:
     """A conversation for each model call, ending in what that call said."""
     conversation(trace)
     return [
-        _paired(_converted([*asked, reply_in(call.output) | {"role": "assistant"}]))
+        _paired(_converted([*asked, reply | {"role": "assistant"}]))
         for call in trace.llm_calls or ()
-        if (asked := messages_in(call.rendered_input)) and call.output
+        if (asked := messages_in(call.rendered_input))
+        if text_of(reply := reply_in(call.output)) or mentions(reply)
     ]
 
 

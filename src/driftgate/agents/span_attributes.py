@@ -17,6 +17,7 @@ _KINDS = {
     "guardrail": "guardrail",
     "evaluator": "judge",
 }
+_KIND_KEYS = ("openinference.span.kind", "gen_ai.operation.name")
 _AGENT_KEYS = ("gen_ai.", "llm.", "input.value", "output.value")
 _MIME_TYPES = (("input.value", "input.mime_type"), ("output.value", "output.mime_type"))
 # About the years 1000 to 9000.
@@ -82,12 +83,14 @@ class RawSpan(msgspec.Struct, kw_only=True, dict=True):
     @_once
     def kind(self) -> str | None:
         """Our span type, or None if the span has nothing to do with a model."""
-        if named := self.text("openinference.span.kind", "gen_ai.operation.name"):
+        if named := self.text(*_KIND_KEYS):
             return _KINDS.get(named.lower(), "other")
         return "llm" if self.first("gen_ai.request.model", "llm.model_name") else None
 
     @property
     def is_of_an_agent(self) -> bool:
+        if self.kind == "other" and str(self.first(*_KIND_KEYS)).lower() in ("embedding", "embeddings"):
+            return False
         return bool(self.kind) or any(key.startswith(_AGENT_KEYS) for key in self.attributes)
 
     def nested(self, prefix: str) -> list[Any]:

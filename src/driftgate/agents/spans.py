@@ -95,8 +95,9 @@ def _standing_in(root: RawSpan, tops: list[RawSpan]) -> RawSpan:
 
 def _asked(root: RawSpan, calls: list[dict[str, Any]]) -> str:
     """The run's own text comes first, as a model may be shown it inside a template, or be asked something else."""
-    given = root.first("input.value")
-    text = last_user_text(read.input_messages(root)) if root.kind not in ("tool", "retrieval") else ""
+    if root.kind in ("tool", "retrieval"):
+        return last_user_text(calls[0]["rendered_input"]) if calls else ""
+    given, text = root.first("input.value"), last_user_text(read.input_messages(root))
     # Not so if it is data that was cut off, or an object's `repr`.
     if calls and (not text or (text == given and _LIKE_DATA.match(text))):
         text = last_user_text(calls[0]["rendered_input"]) or text

@@ -130,7 +130,9 @@ class _Grader(Service):
             # The view of an agent's observed manifests has no id of its own.
             if (key := (job.trace.agent_name, job.source.id)) not in self._validators:
                 self._validators[key] = validators_of(job.source)
-            return grade_calls(self._validators[key], subject)
+            if (grade := grade_calls(self._validators[key], subject)).passed and job.trace.incomplete:
+                raise CannotJudge("part of the run was not recorded, so its calls cannot be checked")
+            return grade
         if evaluator.id not in self._bound:
             self._bound[evaluator.id] = self._bind(evaluator)
         return self._bound[evaluator.id](subject)

@@ -87,9 +87,12 @@ class _Tally:
         self.by_impact: Counter[Impact] = Counter()
         self.breakdown = EvalBreakdown()
         self.by_change: dict[tuple[str, str, str | None], ChangeImpact] = {}
+        self.unknown_tools: set[str] = set()
 
     def add(self, graded: Graded, quality: str | None, count: int) -> None:
         self.by_impact[graded.impact] += count
+        if graded.verdict != "keep":
+            self.unknown_tools.update(each.component for each in graded.findings if each.change == "tool_unknown")
         if graded.impact not in AFFECTED:
             return
         self.breakdown.add(quality, count)
@@ -192,6 +195,11 @@ def _measure(report: RegressionReport, survey: Survey) -> None:
         report.verdict, report.verdict_message = "low_risk", f"{counts[worst]:,} {among} touched, none broken."
     else:
         report.verdict, report.verdict_message = "no_change", f"The changes touch none {among}."
+    if tally.unknown_tools:
+        report.verdict_message += (
+            f" Production calls tools that neither manifest has: {', '.join(sorted(tally.unknown_tools)[:10])}. "
+            "If they exist, the baseline is out of date; register the deployed manifest with --promote."
+        )
 
 
 @operation("POST", "/regression-check")
