@@ -92,7 +92,7 @@ def keeps_enough(cases: Iterable[Standing], settings: Regression, labels: Sequen
     return not gates or all(map(is_enough, cases))
 
 
-def standing_of(case: CaseResult, settings: Regression, *, knows_expected: bool = True) -> Standing:
+def _standing_of(case: CaseResult, gates: set[str], *, knows_expected: bool) -> Standing:
     standing = identify(case.case_id, case.input, case.expected)
     standing.expected = standing.expected if knows_expected else None
     if case.verdict:
@@ -103,7 +103,7 @@ def standing_of(case: CaseResult, settings: Regression, *, knows_expected: bool 
     if not (answered := [trial for trial in case.trials if not trial.error]):
         return standing
     standing.score = None if (score := case.mean_score) is None else round(score, 4)
-    first, gates = answered[0], _compared(settings)
+    first = answered[0]
     if first.evaluations:
         standing.scores = dict(sorted(case.scores.items()))
     if first.result and gates:
@@ -120,9 +120,9 @@ def judges_of(record: RunRecord) -> list[str]:
 
 def baseline_of(record: RunRecord, settings: Regression) -> Baseline:
     """A case that only ever errored is left out: nothing is known of it."""
-    knows_expected = record.backend.provider != REGTRACE
+    knows_expected, gates = record.backend.provider != REGTRACE, _compared(settings)
     cases = [
-        standing_of(case, settings, knows_expected=knows_expected)
+        _standing_of(case, gates, knows_expected=knows_expected)
         for case in record.results
         if not case.error or case.ever_passed
     ]
