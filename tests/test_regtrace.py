@@ -197,3 +197,26 @@ def test_a_dry_run_says_which_keys_are_not_set(cli, write):
     write("c.json", {"backend": backend, "judge": judge, "evaluators": [{"judge": "Good"}], "cases": [{"input": "q"}]})
     (notice,) = cli("run", "--dry-run", "-f", "json").json["contracts"][0]["notices"]
     assert notice.startswith("The backend cannot be used: the environment variable APP_TOKEN is not set")
+
+
+@pytest.mark.parametrize(
+    ("cases", "config", "cause"),
+    [
+        ([case(1, LYON, expected_output=None, metrics=["format", "tone"])], {}, "expected_output: missing"),
+        ([case(1, evaluators=[{"contains": "Lyon"}])], {}, "would not run"),
+        ([case(1)], {"metrics": {"enabled": ["tone"]}}, "metrics.enabled has none"),
+        ([case(1)], {"metrics": {"quality_gates": {"suite_score_minimum": 1}}}, "metrics.quality_gates"),
+        ([case(1)], {"suite_score_minimum": 1}, "suite_score_minimum"),
+        ([case(1)], {"metrics": {"default_treshold": 1}}, "did you mean 'default_threshold'"),
+    ],
+)
+def test_a_check_that_would_be_lost_is_refused(write, cases, config, cause):
+    write_project(write, {"qa": cases}, **config)
+    with pytest.raises(driftgate.InvalidInput, match=cause):
+        driftgate.test("golden-sets/qa.yaml")
+
+
+def test_generating_with_no_model_says_what_to_add(cli, write):
+    write_project(write, {"qa": [case(1, None)]}, judge=None)
+    done = cli("run", "--generate")
+    assert (done.code, "give regtrace.config.yaml a `generator`" in done.err) == (2, True)

@@ -176,6 +176,8 @@ class Contract(msgspec.Struct, frozen=True):
         """The named backend, or the default one. None means that the cases' recorded outputs are judged."""
         if name is None and (self.terms.backend or not self.backends or self.origin):
             return self.terms.backend
+        if self.origin and not self.backends:
+            raise DriftgateError("there is no model to ask; give regtrace.config.yaml a `generator`")
         if name not in self.backends:
             advice = suggest(name or "", self.backends) if self.backends else "the contract has none"
             raise DriftgateError(f"{self.root.document.name}: no backend named '{name or DEFAULT_BACKEND}'; {advice}")

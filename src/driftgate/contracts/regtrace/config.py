@@ -1,7 +1,7 @@
 """`regtrace.config.yaml`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Meta
@@ -21,6 +21,8 @@ class Lenient(Settings, frozen=True):
     """Regtrace drops keys that it does not know, so files in use have them. Gates are the exception."""
 
     tolerates_unknown = True
+    # Misspelt, or indented under another block, these would be dropped with all their gates.
+    never_misspelt: ClassVar[tuple[str, ...]] = ("quality_gates", "nfr_gates")
 
 
 class ProjectInfo(Lenient, frozen=True):
@@ -84,6 +86,7 @@ class Regression(Settings, frozen=True):
 
 
 class Metrics(Lenient, frozen=True):
+    never_misspelt = (*Lenient.never_misspelt, "default_threshold", "regression")
     enabled: list[str] = msgspec.field(default_factory=lambda: list(METRICS))
     default_threshold: Probability = 0.7
     # Every metric has this same weight, so it cancels out of a case's score.
@@ -159,8 +162,7 @@ class Storage(Lenient, frozen=True):
 
 
 class Config(Lenient, frozen=True):
-    # A misspelt block of gates would otherwise be dropped with all its gates.
-    never_misspelt = ("quality_gates", "nfr_gates")
+    never_misspelt = (*Lenient.never_misspelt, "metrics", *QualityGates.__struct_fields__, *NfrGates.__struct_fields__)
     project: ProjectInfo = ProjectInfo()
     golden_sets: list[SetEntry] = []
     metrics: Metrics = Metrics()

@@ -81,9 +81,9 @@ class _Cases:
             case = {normal_key(key): value for key, value in case.items()}
             for key in case.keys() - _CASE_KEYS:
                 if nearest(key, ["thresholds"], 0.8):
-                    self._reader.refuse(
-                        self._golden.test_cases.inner(None, index, key), "unknown key; did you mean 'thresholds'?"
-                    )
+                    self._refuse(index, key, "unknown key; did you mean 'thresholds'?")
+                elif key == "evaluators":
+                    self._refuse(index, key, "would not run in a golden set, which has `metrics`; use a contract")
                 self._unknown[key] = None
         row = {key: value for key, value in case.items() if key in _AS_THEY_ARE}
         row["metadata.description"], row["metadata.thresholds"] = case.get("description"), case.get("thresholds")
@@ -92,18 +92,22 @@ class _Cases:
         context = case.get("context")
         row["context"] = context.get("documents") if isinstance(context, dict) else context
         if row["context"] is None and self._golden.interaction_type == "rag":
-            self._reader.refuse(
-                self._golden.test_cases.inner(None, index),
-                "missing; a `rag` set gives each case its documents",
-                "context",
-            )
+            self._refuse(index, "context", "missing; a `rag` set gives each case its documents")
         scoring = {key: case[key] for key in ("metrics", "thresholds") if key in case}
         kind = encode([scoring, row["context"] is None])
         if not self._evaluators.get(kind):
             read = self._reader.read(self._golden.test_cases.inner(scoring, index), _Scoring)
             self._evaluators[kind] = self._listed(read, has_context=row["context"] is not None) if read else []
-        row["evaluators"] = self._evaluators[kind]
+            if read and not self._evaluators[kind]:
+                self._refuse(index, "metrics", "nothing checks this case, as metrics.enabled has none of these")
+        # A case that was refused needs no second complaint.
+        row["evaluators"] = self._evaluators[kind] or ["json_valid"]
+        if row.get("expected_output") in (None, "") and any("format" in e or "tone" in e for e in row["evaluators"]):
+            self._refuse(index, "expected_output", "missing or empty; `format` and `tone` compare the answer with it")
         return row
+
+    def _refuse(self, index: int, key: str, message: str) -> None:
+        self._reader.refuse(self._golden.test_cases.inner(None, index), message, key)
 
     def _listed(self, scoring: _Scoring, *, has_context: bool) -> list[Any]:
         metrics = self._metrics
