@@ -273,3 +273,16 @@ def test_a_forbidden_call_is_not_taken_for_the_name_of_another(calls, verdict):
     contract = {"evaluators": [{"tool_calls": {"never": ["refund"]}}], "cases": [{"input": "a"}, {"input": "b"}]}
     run = driftgate.test(contract, backend=lambda text: driftgate.Answer("ok", tool_calls=calls if text == "a" else []))
     assert run.results[0].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("provider", "reply"),
+    [
+        ("openai", {"choices": [{"message": {"content": "ok", "function_call": {"name": "pay", "arguments": "{}"}}}]}),
+        ("anthropic", {"content": [{"type": "mcp_tool_use", "name": "pay", "input": {}}, {"text": "ok"}]}),
+    ],
+)
+def test_a_model_s_call_is_seen_in_each_of_its_forms(serve, provider, reply):
+    backend = {"provider": provider, "url": serve(lambda seen: (200, reply)).url, "model": "m"}
+    contract = {"backend": backend, "evaluators": [{"tool_calls": {"never": ["pay"]}}], "cases": [{"input": "q"}]}
+    assert driftgate.test(contract).results[0].verdict == "failed"

@@ -44,6 +44,8 @@ def test_a_ruling_may_be_fenced_or_follow_thinking(serve, reply):
         '{"pass": true, "score": 0}',
         '{"pass": true, "score": 7}',
         '{"score": "high"}',
+        '{"score": 1, "verdict": "FAIL"}',
+        '{"score": 0.9, "passed": false}',
         '{"pass": "true"}',
         '{"pass": false, "pass": true}',
         "Score: 10/100",
@@ -231,3 +233,10 @@ def test_a_judge_that_gives_no_confidence_is_unsure(serve, reply, unsure):
         }
     )
     assert run.exit_code == unsure
+
+
+@pytest.mark.parametrize("name", ["factuality", "faithfulness"])
+def test_an_empty_answer_fails_without_a_judge_being_asked(serve, name):
+    service = serve(lambda seen: chat_reply(GOOD))
+    found = judged(service, {name: {"depth": "deep"}}, output=" ", expected="b", context=["b"])
+    assert (found.verdict, service.seen) == ("failed", [])

@@ -10,6 +10,7 @@ from driftgate.evaluators.base import CannotJudge, Check, Evaluator, Grade, Judg
 from driftgate.evaluators.factuality import Factuality, grade_of
 from driftgate.evaluators.rulings import Preference, Ruling
 from driftgate.evaluators.tone import Tone
+from driftgate.files.json_text import as_text
 from driftgate.providers.chat import add_usage
 
 if TYPE_CHECKING:
@@ -92,7 +93,8 @@ def _settling(evaluator: "JudgedFactuality | Faithfulness", judge: Judge, task: 
         )
 
     def check(subject: Subject) -> Grade | Awaitable[Grade]:
-        if evaluator.depth != "deep":
+        # An empty answer contradicts nothing, which a judge may take for a pass.
+        if evaluator.depth != "deep" or not as_text(subject.output).strip():
             finding = evaluator.finding(subject)
             if finding.outcome == "open" and evaluator.depth == "auto" and judge.kind == "nli" and finding.doubts:
                 return by_entailment(finding)

@@ -68,10 +68,18 @@ def judge_messages(task: str, material: dict[str, Any], form: type[Form]) -> lis
     ]
 
 
+def _is_a_no(field: tuple[str, Any]) -> bool:
+    key, value = (str(part).lower() for part in field)
+    return key in ("pass", "passed", "verdict", "result") and value.startswith(("false", "fail", "no"))
+
+
 def read_form(text: str, form: type[Form]) -> Form:
     """Raises ValueError, saying what is wrong, unless the whole reply is that one object."""
     try:
-        return msgspec.convert(parse(unfence(text), unique_keys=True), form)
+        reply = parse(unfence(text), unique_keys=True)
+        if isinstance(reply, dict) and "pass" not in reply and any(map(_is_a_no, reply.items())):
+            raise ValueError('its verdict is not under "pass"')
+        return msgspec.convert(reply, form)
     except BadJson as error:
         raise ValueError("it is not one JSON object") from error
     except msgspec.ValidationError as error:

@@ -7,7 +7,7 @@ import msgspec
 from driftgate.contracts.models import ModelSettings
 from driftgate.providers.base import CUT_OFF, FILTERED, TOP_LOGPROBS, Body, Draft, HttpChat, Token, read_reply
 from driftgate.providers.chat import Message, Schema
-from driftgate.providers.messages import ToolCall
+from driftgate.providers.messages import Function, ToolCall
 from driftgate.providers.refusals import Refusal
 
 _PATH = "/chat/completions"
@@ -26,6 +26,8 @@ class _Message(msgspec.Struct):
     content: str | list[dict[str, Any]] | None = None
     refusal: str | None = None
     tool_calls: list[ToolCall] | None = None
+    # How a call is given by older servers.
+    function_call: Function | None = None
 
 
 class _Logprobs(msgspec.Struct):
@@ -125,11 +127,13 @@ def read_completion(body: Any, limit: int | None) -> Draft:
     if isinstance(content, list):
         texts = [str(part.get("text", "")) for part in content if part.get("type") == "text"]
         content = "".join(texts) if texts else None
+    older = message.function_call
+    calls = message.tool_calls or ([ToolCall(older)] if older and older.name else [])
     # Had the server kept to the limit, this answer would have been cut off.
     overran = limit is not None and limit < min(usage.completion_tokens or 0, len(content or ""))
     return Draft(
         text=message.refusal if message.refusal and not content else content,
-        tool_calls=[call.as_answer() for call in message.tool_calls or ()],
+        tool_calls=[call.as_answer() for call in calls],
         counts=counts,
         served_model=reply.model,
         notes={"system_fingerprint": reply.system_fingerprint, "refusal": bool(message.refusal)},
