@@ -1,6 +1,7 @@
 """Bad, large and badly timed requests."""
 
 import gzip
+import itertools
 import json
 import socket
 import threading
@@ -10,13 +11,16 @@ from urllib.parse import urlsplit
 import pytest
 import requests
 import schemathesis
+import sqlalchemy
 from hypothesis import Phase, given, settings
 from server_kit import serving, workspace_in
 
 from driftgate.server import desk, running
 from driftgate.workspace.base import MAX_BODY_BYTES, ServerUnavailable
 from driftgate.workspace.compatibility import compat_check
-from driftgate.workspace.traces import ExportTraces, export_traces
+from driftgate.workspace.ingest import IngestTraces, ingest_traces
+from driftgate.workspace.manifests import ListManifests, RegisterManifest, list_manifests, register_manifest
+from driftgate.workspace.traces import ExportTraces, ShowTrace, export_traces, show_trace
 
 
 @pytest.fixture(scope="module")
@@ -141,3 +145,29 @@ def test_schemathesis_finds_no_server_error(served):
             case.call_and_validate(base_url=served.url, session=served.http, headers=served.http.headers, checks=checks)
 
         send()
+
+
+def test_storing_and_listing_a_trace_reads_no_more_with_a_manifest_for_each_user(folder):
+    workspace, numbers = workspace_in(folder), itertools.count()
+
+    def trace_of_a_new_user():
+        tool = {"name": "order", "parameters": {"type": "object", "properties": {"id": {"enum": [next(numbers)]}}}}
+        return {"agent_name": "bot", "manifest_id": "unknown", "tools": [tool]}
+
+    def steps_of_the_database():
+        steps = []
+
+        def watch(connection):
+            connection.connection.set_progress_handler(lambda: steps.append(1), 10)
+
+        sqlalchemy.event.listen(workspace.database._open(), "begin", watch)
+        (trace_id,) = workspace.call(ingest_traces, IngestTraces([trace_of_a_new_user()])).trace_ids
+        workspace.call(show_trace, ShowTrace(trace_id))
+        sqlalchemy.event.remove(workspace.database._open(), "begin", watch)
+        return len(steps)
+
+    workspace.call(register_manifest, RegisterManifest({"agent_name": "bot", "tools": ["order"]}))
+    before = steps_of_the_database()
+    workspace.call(ingest_traces, IngestTraces([trace_of_a_new_user() for _ in range(200)]))
+    assert workspace.call(list_manifests, ListManifests()).total == 202
+    assert steps_of_the_database() < 2 * before

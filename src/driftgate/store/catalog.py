@@ -6,22 +6,24 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, func, select, text
 
 from driftgate.agents.manifests import FROM_TRACES, Manifest, Snapshot, merged_view, schemas_by_hash
 from driftgate.agents.traces import now
 from driftgate.errors import DriftgateError
 from driftgate.files.json_text import encode
 from driftgate.store.database import NotFound, find_row, take_seqs
-from driftgate.store.tables import manifest_aliases, manifests, storable
+from driftgate.store.tables import Text, manifest_aliases, manifests, storable
 
 snapshot_in = msgspec.json.Decoder(Snapshot).decode
 _FACTS = [column for column in manifests.c if column.name != "document"]
 # Built once: that takes longer than running one, and every write of a trace runs these.
-_ROWS = select(*_FACTS).where(manifests.c.agent_name == bindparam("agent")).order_by(manifests.c.seq)
+_OF_THE_AGENT = select(*_FACTS).where(manifests.c.agent_name == bindparam("agent"))
+_DECLARED = _OF_THE_AGENT.where(text("status IN ('active', 'candidate', 'superseded')"))
+_WITH_HASH = _OF_THE_AGENT.where(manifests.c.manifest_hash == bindparam("hash"))
+_ALIASED = select(manifest_aliases.c.manifest_id).where(manifest_aliases.c.id == bindparam("id")).scalar_subquery()
+_CITED = _OF_THE_AGENT.where(manifests.c.id == func.coalesce(_ALIASED, bindparam("id", type_=Text)))
 _DOCUMENT = select(manifests.c.document).where(manifests.c.id == bindparam("id"))
-_ALIASES = select(manifest_aliases).join(manifests, manifests.c.id == manifest_aliases.c.manifest_id)
-_ALIASES = _ALIASES.where(manifests.c.agent_name == bindparam("agent"))
 
 
 def find_manifest(connection: Connection, reference: str) -> Any:
@@ -38,6 +40,8 @@ def find_manifest(connection: Connection, reference: str) -> Any:
 
 
 class Catalog:
+    """Where tools differ by user, so do observed manifests. Storing a trace therefore never lists them."""
+
     def __init__(self, connection: Connection, agent_name: str) -> None:
         self.agent_name = agent_name
         self._connection = connection
@@ -45,9 +49,20 @@ class Catalog:
         self._reload()
 
     def _reload(self) -> None:
-        self.rows = {row.id: row for row in self._connection.execute(_ROWS, {"agent": self.agent_name})}
-        self.declared = [row for row in self.rows.values() if row.status != "observed"]
+        self.declared = sorted(self._run(_DECLARED), key=lambda row: row.seq)
         self.active = next((row for row in self.declared if row.status == "active"), None)
+        self._rows: dict[str, Any] | None = None
+        self._cited: dict[str, Any] = {}
+
+    def _run(self, query: Any, **values: Any) -> Any:
+        return self._connection.execute(query, {"agent": self.agent_name, **values})
+
+    @property
+    def rows(self) -> dict[str, Any]:
+        """All of them by id, oldest first."""
+        if self._rows is None:
+            self._rows = {row.id: row for row in self._run(_OF_THE_AGENT.order_by(manifests.c.seq))}
+        return self._rows
 
     def get(self, manifest_id: str) -> Manifest:
         if manifest_id not in self._loaded:
@@ -66,31 +81,28 @@ class Catalog:
         """By id, the start of one, or version label."""
         labelled = [row for row in self.declared if row.version_label == reference]
         row = labelled[0] if len(labelled) == 1 else find_manifest(self._connection, reference)
-        if row.id not in self.rows:
+        if row.agent_name != storable(self.agent_name):
             raise NotFound(f"manifest '{reference}' belongs to the agent '{row.agent_name}', not '{self.agent_name}'")
         return self.get(row.id)
 
     def with_hash(self, manifest_hash: str | None) -> Any:
-        wanted = manifest_hash and storable(manifest_hash)
-        return next((row for row in self.rows.values() if row.manifest_hash == wanted), None)
+        return self._run(_WITH_HASH, hash=manifest_hash).first()
 
-    @cached_property
-    def cited_ids(self) -> dict[str, str]:
-        """Every id by which a trace may cite a manifest."""
-        rows = self._connection.execute(_ALIASES, {"agent": self.agent_name})
-        return {row.id: row.manifest_id for row in rows} | {key: key for key in self.rows}
-
-    @cached_property
-    def declared_ids(self) -> dict[str, str]:
-        return {key: own for key, own in self.cited_ids.items() if self.rows[own].status != "observed"}
+    def cited(self, manifest_id: str | None) -> Any:
+        """The row of the manifest that a trace means by this id, if any."""
+        if manifest_id and manifest_id not in self._cited:
+            self._cited[manifest_id] = self._run(_CITED, id=manifest_id).first()
+        return self._cited.get(manifest_id or "")
 
     def unchecked_before(self, own: Any) -> list[Any]:
         """The declared manifests that are older than this row, if it is one, and were never a check's candidate."""
         return [row for row in self.declared if not row.was_checked and (own is None or row.seq < own.seq)]
 
     def merged(self, *, before: int | None = None) -> Manifest | None:
-        observed = [row for row in self.rows.values() if row.status == "observed" and (not before or row.seq < before)]
-        snapshots = [self.get(row.id).snapshot for row in sorted(observed, key=lambda row: (row.seen_at, row.seq))]
+        observed = _OF_THE_AGENT.with_only_columns(manifests.c.document).where(manifests.c.status == "observed")
+        observed = observed.where(manifests.c.seq < before) if before else observed
+        documents = self._run(observed.order_by(manifests.c.seen_at, manifests.c.seq)).scalars()
+        snapshots = list(map(snapshot_in, documents))
         return self.view(merged_view(snapshots)) if snapshots else None
 
     def register(self, snapshot: Snapshot) -> tuple[Any, bool]:
@@ -110,7 +122,7 @@ class Catalog:
             values |= {
                 "seq": take_seqs(self._connection, 1),
                 "version_label": label,
-                "status": "observed" if not snapshot.is_declared else "candidate" if self.rows else "active",
+                "status": "observed" if not snapshot.is_declared else "candidate" if self._has_any() else "active",
                 "parent_manifest_id": self.declared[-1].id if self.declared and snapshot.is_declared else None,
                 "document": encode(msgspec.structs.replace(snapshot, id=manifest_id, version_label=label)),
             }
@@ -123,7 +135,10 @@ class Catalog:
             )
         self._loaded.pop(manifest_id, None)
         self._reload()
-        return self.rows[manifest_id], existing is None
+        return self.cited(manifest_id), existing is None
+
+    def _has_any(self) -> bool:
+        return self._run(_OF_THE_AGENT.limit(1)).first() is not None
 
     def _is_taken(self, manifest_id: str) -> bool:
         queries = (select(table.c.id).where(table.c.id == manifest_id) for table in (manifests, manifest_aliases))

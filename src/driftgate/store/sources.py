@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import msgspec
 
-from driftgate.agents.manifests import Manifest, is_model
+from driftgate.agents.manifests import Manifest, is_model, merged_view
 from driftgate.agents.shapes import quoted_prompts
 from driftgate.agents.traces import Trace, now
 from driftgate.files.json_text import encode
@@ -22,8 +23,9 @@ class Sources:
 
     def __init__(self, catalog: Catalog, read: Callable[[str], Trace]) -> None:
         self._catalog, self._read = catalog, lru_cache(1)(read)
-        self._shown: dict[bytes, str] = {}
+        self._shown: dict[bytes, Any] = {}
         self._seen_at: dict[str, int] = {}
+        self._merged: Manifest | None = None
         self._now = now()
         self._follow_active()
 
@@ -44,19 +46,22 @@ class Sources:
 
     def _observed_of(self, trace: Arrival) -> str | None:
         """The observed manifest that it cites. If it cites none that is stored here, one is made of what it shows."""
-        found = self._catalog.cited_ids.get(trace.manifest_id) if trace.manifest_id else None
+        found = self._catalog.cited(trace.manifest_id)
         if found is None and (seen := trace.seen) and trace.shape.source_type == "production":
             if (key := encode(seen)) not in self._shown:
-                self._shown[key] = self._catalog.register(seen.snapshot(trace.shape.agent_name))[0].id
+                self._shown[key], is_new = self._catalog.register(snapshot := seen.snapshot(trace.shape.agent_name))
+                if is_new and self._merged:
+                    self._merged = self._catalog.view(merged_view([snapshot, self._merged.snapshot]))
             found = self._shown[key]
-        if found is None or self._catalog.rows[found].status != "observed":
+        if found is None or found.status != "observed":
             return None
-        if trace.shape.source_type == "production":
-            self._seen_at[found] = max(trace.started_at, self._seen_at.get(found, trace.started_at))
-        return found
+        if trace.shape.source_type == "production" and trace.started_at > self._seen_at.get(found.id, found.seen_at):
+            self._seen_at[found.id] = trace.started_at
+        return str(found.id)
 
     def _source_of(self, trace: Arrival) -> Manifest | None:
-        cited = self._catalog.declared_ids.get(trace.manifest_id) if trace.manifest_id else None
+        row = self._catalog.cited(trace.manifest_id)
+        cited = row.id if row and row.status != "observed" else None
         if trace.shape.source_type == "production" and (self._live_at is None or trace.started_at > self._live_at):
             deployed = cited or (self._proven_by(trace) if self._candidates else None)
             if deployed and (self._active is None or deployed != self._active.id):
@@ -68,7 +73,9 @@ class Sources:
 
     def _proven_by(self, trace: Arrival) -> str | None:
         """The newest candidate that has all that the trace used, some of which the active manifest lacks."""
-        if (active := self._active or self._catalog.merged()) is None:
+        if self._active is None:
+            self._merged = self._merged or self._catalog.merged()
+        if (active := self._active or self._merged) is None:
             return None
         tools, models = trace.shape.tools, trace.shape.models
 
@@ -93,7 +100,6 @@ class Sources:
 
     def finish(self) -> None:
         for manifest_id, seen_at in self._seen_at.items():
-            if seen_at > self._catalog.rows[manifest_id].seen_at:
-                self._catalog.update(manifest_id, seen_at=seen_at)
-        if self._active and self._live_at != self._catalog.rows[self._active.id].live_at:
-            self._catalog.update(self._active.id, live_at=self._live_at)
+            self._catalog.update(manifest_id, seen_at=seen_at)
+        if (active := self._catalog.active) and self._live_at != active.live_at:
+            self._catalog.update(active.id, live_at=self._live_at)

@@ -21,7 +21,7 @@ from sqlalchemy import (
 )
 
 # The newest migration.
-VERSION = "0004"
+VERSION = "0005"
 metadata = MetaData()
 # Only a key of type INTEGER is SQLite's row id.
 _Seq = BigInteger().with_variant(Integer(), "sqlite")
@@ -121,6 +121,7 @@ manifests = Table(
     Column("replaced_id", Text),
     _needed("document", LargeBinary),
     Index("manifests_by_hash", "agent_name", "manifest_hash", unique=True),
+    Index("manifests_by_status", "agent_name", "status"),
 )
 manifest_aliases = Table("manifest_aliases", metadata, _key("id"), _needed("manifest_id"))
 # Here and in `evaluators`, an empty agent name stands for the whole workspace.

@@ -14,6 +14,7 @@ from driftgate.store.traces import documents_by_id
 from driftgate.workspace.base import Days, Workspace, operation
 from driftgate.workspace.regression import RegressionCheck, check_survey
 from driftgate.workspace.replays import history_of
+from driftgate.workspace.survey import AFFECTED
 
 
 class CasesFromTraces(msgspec.Struct, kw_only=True):
@@ -47,7 +48,7 @@ def _seqs(connection: Connection, request: CasesFromTraces) -> list[int]:
         )
         if (survey := check_survey(connection, check)[1]) is None:
             raise DriftgateError(f"'{request.agent_name}' has no earlier manifest, so no trace is affected")
-        return [member.row.seq for member in survey.members() if member.graded.impact in ("medium", "high")][::-1]
+        return [member.row.seq for member in survey.graded_so(lambda graded: graded.impact in AFFECTED)][::-1]
     real = shapes.c.agent_name == request.agent_name, shapes.c.source_type.not_in(("evaluation", "test", "eval_replay"))
     query = select(traces.c.seq).where(traces.c.shape_id.in_(select(shapes.c.id).where(*real)))
     query = query.where(traces.c.started_at >= days_ago(request.since_days))

@@ -69,7 +69,7 @@ def register_manifest(workspace: Workspace, request: RegisterManifest) -> Regist
             catalog.activate(row.id, None)
         manifest = catalog.get(row.id)
         opaque = [name for name, tool in manifest.tools.items() if tool.schema is None]
-        status, count = catalog.rows[row.id].status, len(manifest.snapshot.components)
+        status, count = catalog.cited(row.id).status, len(manifest.snapshot.components)
         return Registered(row.id, row.agent_name, row.manifest_hash, row.version_label, status, is_new, count, opaque)
 
 

@@ -23,7 +23,7 @@ from driftgate.workspace.replays import (
     replay_survey,
     submit_replay,
 )
-from driftgate.workspace.survey import Member, Survey
+from driftgate.workspace.survey import Condition, Member, Survey
 
 
 class ExportPrompts(msgspec.Struct):
@@ -58,9 +58,9 @@ class Prompts(msgspec.Struct):
     total: int
 
 
-def _wanted(connection: Connection, request: ExportPrompts) -> tuple[Survey, Iterator[Member]]:
+def _wanted(connection: Connection, request: ExportPrompts, *conditions: Condition) -> tuple[Survey, Iterator[Member]]:
     choice = CreateReplay(agent_name=request.agent_name, verdicts=request.verdicts())
-    survey = replay_survey(connection, choice)
+    survey = replay_survey(connection, choice).only_traces(*conditions)
     return survey, chosen_members(connection, survey, choice)
 
 
@@ -110,7 +110,7 @@ def export_sessions(workspace: Workspace, request: ExportPrompts) -> ReplaySessi
     """Whole conversations, in each of which some turn has one of the verdicts."""
     sessions: dict[str, ReplaySession] = {}
     with workspace.database.read() as connection:
-        survey, members = _wanted(connection, request)
+        survey, members = _wanted(connection, request, traces.c.session_id.is_not(None))
         for session_id in (member.row.session_id for member in members):
             if session_id and session_id not in sessions:
                 sessions[session_id] = _session(survey, session_id, request.verdicts())

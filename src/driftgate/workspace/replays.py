@@ -171,7 +171,7 @@ def chosen_members(connection: Connection, survey: Survey, request: CreateReplay
         survey.only_shapes((shapes.c.source_id == survey.old.id) | shapes.c.source_id.is_(None))
     if request.since_days is not None:
         survey.only_traces(traces.c.started_at >= days_ago(request.since_days))
-    return (member for member in survey.members(with_body=True) if member.graded.verdict in request.verdicts)
+    return survey.graded_so(lambda graded: graded.verdict in request.verdicts, with_body=True)
 
 
 @operation("POST", "/replay/batches")

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, bindparam, func, null, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, bindparam, func, null, select
 
 from driftgate.agents.calls import Call
 from driftgate.agents.changes import Transition
@@ -72,6 +72,7 @@ class Survey:
         self.unpacker = Unpacker(connection)
         self._connection, self._catalog, self._policy, self._ignored = connection, catalog, policy, ignored
         self._graders: dict[str, Grader] = {}
+        self._read_shapes: dict[int, Shape] = {}
         self._of_shape: list[Condition] = [shapes.c.agent_name == catalog.agent_name]
         self._of_trace: list[Condition] = []
         self._newest: Sequence[int] = ()
@@ -113,19 +114,31 @@ class Survey:
 
     @cached_property
     def _shapes(self) -> dict[int, Shape]:
-        rows = self._connection.execute(select(shapes.c.id, shapes.c.document).where(*self._of_shape))
-        return {row.id: shape_in(row.document) for row in rows}
+        return self._shapes_where(*self._of_shape)
+
+    def _shapes_where(self, *conditions: Condition) -> dict[int, Shape]:
+        rows = self._connection.execute(select(shapes.c.id, shapes.c.document).where(*conditions))
+        self._read_shapes |= (found := {row.id: shape_in(row.document) for row in rows})
+        return found
+
+    def _whose_shape(self, fits: Callable[[Shape], bool]) -> Condition:
+        ids = [shape_id for shape_id, shape in self._shapes.items() if fits(shape)]
+        # Written into the statement, as there may be more than it could take as parameters.
+        return traces.c.shape_id.in_(bindparam(None, ids, BigInteger, expanding=True, literal_execute=True))
 
     def calling(self, tools: set[str]) -> Condition:
         """Holds for the traces that called any of these tools."""
-        ids = [shape_id for shape_id, shape in self._shapes.items() if not tools.isdisjoint(shape.tools)]
-        # Written into the statement, as there may be more than it could take as parameters.
-        return traces.c.shape_id.in_(bindparam("shape_ids", ids, expanding=True, literal_execute=True))
+        return self._whose_shape(lambda shape: not tools.isdisjoint(shape.tools))
 
-    def has_a_whole_trace(self) -> bool:
-        whole = [shape_id for shape_id, shape in self._shapes.items() if not shape.incomplete]
-        queries = (self._query(traces.c.seq, shape_id=shape_id).limit(1) for shape_id in whole)
-        return any(self._connection.execute(query).first() for query in queries)
+    def graded_so(self, is_wanted: Callable[[Graded], bool], *, with_body: bool = False) -> Iterator[Member]:
+        """As `members`. Traces whose shape alone rules them out are not read."""
+
+        def may_be_wanted(shape: Shape) -> bool:
+            grader = self.grader(shape.source_id)
+            return grader.needs_calls(shape) or grader.needs_trace(shape) or is_wanted(grader.grade(shape))
+
+        narrowed = () if is_wanted(UNTOUCHED) else [self._whose_shape(may_be_wanted)]
+        return (each for each in self.members(*narrowed, with_body=with_body) if is_wanted(each.graded))
 
     def _query(self, *columns: Any, shape_id: int | None = None) -> Any:
         of_agent = traces.c.shape_id.in_(select(shapes.c.id).where(*self._of_shape))
@@ -148,8 +161,11 @@ class Survey:
         query = select(traces, self._repair.label("repair")).select_from(self._tables).where(traces.c.seq.in_(seqs))
         if with_body:
             query = query.add_columns(bodies.c.body).join(bodies, bodies.c.seq == traces.c.seq)
-        for row in self._connection.execute(query).all():
-            shape, calls = self._shapes[row.shape_id], calls_in(row.calls)
+        rows = self._connection.execute(query).all()
+        if unread := {row.shape_id for row in rows} - self._read_shapes.keys():
+            self._shapes_where(shapes.c.id.in_(unread))
+        for row in rows:
+            shape, calls = self._read_shapes[row.shape_id], calls_in(row.calls)
             grader, trace = self.grader(shape.source_id), None
             if grader.needs_trace(shape):
                 trace = read_trace(self.unpacker.document(row.body) if with_body else self.document(row.seq))
@@ -239,9 +255,13 @@ def _first(connection: Connection, entries: list[Any], limit: int) -> list[int]:
     return seqs
 
 
-def against_active(connection: Connection, agent_name: str, policy: Policy) -> Survey | None:
+def against_active(connection: Connection, agent_name: str, policy: Policy, seqs: Collection[int]) -> list[Member]:
+    """These traces of the agent, graded against its active manifest. None, if it has no such manifest."""
     catalog = Catalog(connection, agent_name)
     if catalog.active is None:
-        return None
+        return []
     active = catalog.get(catalog.active.id)
-    return Survey(connection, catalog, catalog.merged() or active, active, policy)
+    theirs = shapes.c.id.in_(select(traces.c.shape_id).where(traces.c.seq.in_(seqs)))
+    lacks_source = connection.scalar(select(shapes.c.id).where(theirs, shapes.c.source_id.is_(None)).limit(1))
+    old = active if lacks_source is None else catalog.merged() or active
+    return list(Survey(connection, catalog, old, active, policy).members_at(seqs))

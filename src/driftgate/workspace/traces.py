@@ -84,9 +84,9 @@ class TraceList(msgspec.Struct):
 def decisions(connection: Connection, rows: list[Any]) -> dict[int, str]:
     verdicts: dict[int, str] = {}
     for agent_name in {row.agent_name for row in rows}:
-        if survey := against_active(connection, agent_name, policy_of(connection, agent_name)):
-            seqs = [row.seq for row in rows if row.agent_name == agent_name]
-            verdicts |= {member.row.seq: member.graded.verdict for member in survey.members_at(seqs)}
+        seqs = [row.seq for row in rows if row.agent_name == agent_name]
+        members = against_active(connection, agent_name, policy_of(connection, agent_name), seqs)
+        verdicts |= {member.row.seq: member.graded.verdict for member in members}
     return {row.seq: decide(verdicts.get(row.seq, "keep"), row.quality_avg) for row in rows}
 
 

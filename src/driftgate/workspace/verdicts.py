@@ -60,8 +60,8 @@ def _average(scores: list[Score]) -> float | None:
 
 
 def _reasons(connection: Connection, agent_name: str, seq: int, quality_avg: float | None) -> list[str]:
-    survey = against_active(connection, agent_name, policy_of(connection, agent_name))
-    findings = [each for member in survey.members_at([seq]) for each in member.graded.findings] if survey else []
+    members = against_active(connection, agent_name, policy_of(connection, agent_name), [seq])
+    findings = [each for member in members for each in member.graded.findings]
     reasons = [f"{each.component}: {each.message}" for each in findings if each.verdict != "keep"]
     if quality_avg is not None and quality_avg < DROP_BELOW:
         reasons.append(f"its quality average, {quality_avg:.2f}, is below {DROP_BELOW}")
