@@ -79,7 +79,7 @@ def test_code_runs(block, project, folder):
 def parse(words):
     command, context = commands, None
     while isinstance(command, click.Group):
-        context = click.Context(command, parent=context)
+        context = click.Context(command, parent=context, **command.context_settings)
         _, command, words = command.resolve_command(context, words)
     values, extra, _ = command.make_parser(click.Context(command, parent=context)).parse_args(words)
     assert not extra

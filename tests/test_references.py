@@ -89,7 +89,8 @@ def spellings(option):
 
 def parse(words):
     """The context of the command that would run."""
-    context = click.Context(driftgate)
+    # A command keeps the help option of its first context, which other tests then see.
+    context = click.Context(driftgate, **driftgate.context_settings)
     while isinstance(context.command, click.Group):
         name, command, words = context.command.resolve_command(context, words)
         context = command.make_context(name, words, context)
