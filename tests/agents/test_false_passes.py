@@ -6,6 +6,7 @@ import time
 import pytest
 from agent_kit import TEXT, Api, manifest, tool, trace
 
+from driftgate.errors import DriftgateError
 from driftgate.workspace.importing import import_files
 
 KEY = "sk-live-AAAABBBBCCCC1234567890"
@@ -437,3 +438,58 @@ def test_a_check_says_when_production_calls_a_tool_that_its_baseline_lacks(api):
     api.register(limit(500))
     api.add(trace("q", ("later", {})))
     assert "neither manifest has: later" in api.check(limit(600))["verdict_message"]
+
+
+@pytest.mark.parametrize(
+    ("row", "verdict"),
+    [
+        ({"messages": [ASK], "response": json.dumps({"choices": [{"message": calling()}]})}, "high_risk"),
+        (chat(spans=[], status="completed"), "high_risk"),
+        (chat(status=200), "high_risk"),
+        (trace(llm_calls=[{"model_name": "m", "output": [calling()]}]), "high_risk"),
+        ({"messages": [ASK, calling() | {"tool_calls": "[{"}, RESULT, DONE]}, "unverified"),
+        ({"messages": [ASK, {"type": "ai", "data": calling()}, RESULT, DONE]}, "unverified"),
+        (trace(tool_calls=[{"tool_name": "t", "args": ARGS}]), "unverified"),
+        (trace(spans=[{"name": "t", "span_type": "TOOL"}]), "unverified"),
+        ({"status": "success", "request": chat()}, "unverified"),
+    ],
+)
+def test_a_call_in_an_unexpected_place_is_read_or_missed_aloud(api, load, row, verdict):
+    api.register(limit(500))
+    load(row)
+    assert api.check([])["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"gen_ai.tool.name": "t", "gen_ai.tool.call.arguments": ARGS},
+        {"gen_ai.response.model": "m", "gen_ai.output.messages": [calling()]},
+        {"llm.model_name": "m"}
+        | {f"llm.output_messages.0.message.function_call_{k}": v for k, v in (("name", "t"), ("arguments_json", ARGS))},
+    ],
+)
+def test_a_span_that_names_no_operation_is_read_by_what_it_holds(api, attributes):
+    api.register(limit(500))
+    api.ingest_spans(spans=[model_span("run", [], 1, attributes=attributes)])
+    assert api.check(limit(100))["verdict"] == "high_risk"
+
+
+def test_a_check_says_what_it_could_not_have_seen(api):
+    api.register(limit(500))
+    api.add(trace())
+    assert "No trace shows a tool call" in api.check([])["verdict_message"]
+    assert "is not counted as removed" in api.check([], contract_mode="descriptive")["verdict_message"]
+
+
+def test_a_manifest_that_was_edited_under_its_old_hashes_does_not_pass(api):
+    snapshot = api.show_manifest(manifest_id=api.register(limit(500)))
+    contract = api.export_contract(manifest_id="v1")["manifest"]
+    api.add(trace("q", ("t", ARGS)))
+    assert api.regression_check(agent_name="bot", candidate=snapshot)["verdict"] == "no_change"
+    lower = limit(100)[0]["schema"]
+    contract["contract"]["tool_registry"]["tools"][0]["input_schema_inline"] = lower
+    assert api.regression_check(agent_name="bot", candidate=contract)["verdict"] == "high_risk"
+    snapshot["components"][0]["schema_json"]["input_schema"] = lower
+    with pytest.raises(DriftgateError, match="plain form"):
+        api.regression_check(agent_name="bot", candidate=snapshot)

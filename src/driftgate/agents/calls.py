@@ -8,7 +8,7 @@ from driftgate.agents.manifests import Tool
 from driftgate.agents.messages import distinct_mentions, hides_a_call, is_only_text, read_arguments, reply_in
 from driftgate.agents.traces import Trace
 
-_TO_CALL_A_TOOL = frozenset(("tool_calls", "tool-calls", "tool_call", "tool_use", "function_call"))
+_OF_A_CALL = frozenset(("tool", "tool_calls", "tool-calls", "tool_call", "tool_use", "function_call"))
 
 
 class Call(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -61,9 +61,16 @@ def tool_calls(trace: Trace) -> list[MadeCall]:
                 for s in spans
             ],
         )
-    if not recorded and any(call.finish_reason in _TO_CALL_A_TOOL for call in trace.llm_calls or ()):
+    if not recorded and _hints_at_a_call(trace):
         trace.incomplete = True
     return recorded
+
+
+def _hints_at_a_call(trace: Trace) -> bool:
+    if trace.tool_calls or (not trace.llm_calls and type(trace.request) is dict and "messages" in trace.request):
+        return True
+    kinds = [call.finish_reason for call in trace.llm_calls or ()] + [span.span_type for span in trace.spans or ()]
+    return any(kind and kind.lower() in _OF_A_CALL for kind in kinds)
 
 
 def numbered(calls: list[MadeCall]) -> dict[tuple[str, int], MadeCall]:

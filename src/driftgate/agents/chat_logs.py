@@ -16,6 +16,7 @@ from driftgate.agents.messages import (
     role_of,
     text_of,
 )
+from driftgate.agents.span_attributes import decoded
 from driftgate.agents.traces import BadTrace
 from driftgate.files.json_text import encode
 
@@ -25,12 +26,13 @@ _TRANSLATED = ("id", "messages", "system", "model", "response", "choices", "usag
 # These are about how the conversation ended.
 ENDING = ("status", "error_code", "error_message", "eval_scores", "final_output", "final_output_preview")
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "incomplete")
+_STATUSES = {"completed": "success", "ok": "success", "failed": "error", "incomplete": "partial"}
 # Each model call repeats the conversation before it, so a log's size as traces grows with the square of this.
 MAX_MESSAGES = 1000
 
 
 def is_chat_log(row: dict[str, Any]) -> bool:
-    return "messages" in row and "llm_calls" not in row and "spans" not in row
+    return "messages" in row and "llm_calls" not in row and not row.get("spans")
 
 
 def digest(*parts: Any) -> str:
@@ -76,10 +78,24 @@ def _outcome(holders: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
+def _response(row: dict[str, Any]) -> Any:
+    """A log may keep the body as text. Other JSON text is the answer itself."""
+    body = _object(decoded(row.get("response")))
+    return body if body.keys() & {"choices", "candidates", "role", "usage"} else row.get("response")
+
+
+def _status(written: Any) -> Any:
+    """A log may give HTTP's, or the provider's."""
+    if type(written) is int:
+        return "success" if written < 400 else "error"
+    return _STATUSES.get(written.lower(), written) if isinstance(written, str) else written
+
+
 def chat_traces(row: dict[str, Any], agent_name: str | None) -> Iterator[dict[str, Any]]:
     """A turn has the same id in every row that holds it, so that its copies can be joined."""
-    reply = reply_in(row.get("response") or (row if row.get("choices") else None))
-    messages, holders = _conversation(row, reply), [row, _object(row.get("response"))]
+    response = _response(row)
+    reply = reply_in(response or (row if row.get("choices") else None))
+    messages, holders = _conversation(row, reply), [row, _object(response)]
     spoken = {index for index, message in enumerate(messages) if role_of(message) == "user" and text_of(message)}
     starts = sorted(index for index in spoken if index + 1 not in spoken)
     if not starts:
@@ -87,6 +103,8 @@ def chat_traces(row: dict[str, Any], agent_name: str | None) -> Iterator[dict[st
     kept = {key: value for key, value in row.items() if key not in _TRANSLATED}
     kept |= {"agent_name": row.get("agent_name") or agent_name, "made_from": FROM_MESSAGES}
     kept["started_at"] = _first(holders, *_TIMES)
+    if "status" in kept:
+        kept["status"] = _status(kept["status"])
     if tools := _first([row, _object(row.get("toolConfig"))], "tools", "functions"):
         kept["tools"] = tools
     # The id of a row with a response is that request's, and the conversation's next row has another.
@@ -110,7 +128,9 @@ def chat_traces(row: dict[str, Any], agent_name: str | None) -> Iterator[dict[st
         trace = (
             {"id": trace_id, "turn_index": turn} | kept | {"user_input": text_of(messages[start]), "llm_calls": calls}
         )
-        if any(hides_a_call(messages[index]) for index in replies):
+        in_turn = [*itertools.chain(*history[start:end])]
+        uncalled = sum((each["role"] == "tool") - len(each.get("tool_calls", ())) for each in in_turn)
+        if uncalled > 0 or any(hides_a_call(messages[index]) for index in replies):
             trace["incomplete"] = True
         if end < len(messages):
             trace = {key: value for key, value in trace.items() if key not in ENDING}

@@ -59,6 +59,8 @@ def messages_in(value: Any) -> list[Message]:
 
 def reply_in(output: Any) -> Message:
     """The message in a model's output, which may be the whole response."""
+    if type(output) is list and len(output) == 1 and type(output[0]) is dict and "role" in output[0]:
+        return output[0]
     if type(output) is not dict:
         return {} if output is None else {"content": output}
     if (choices := output.get("choices")) and isinstance(choices, list) and isinstance(choices[0], dict):

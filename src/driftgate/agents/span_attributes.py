@@ -85,7 +85,9 @@ class RawSpan(msgspec.Struct, kw_only=True, dict=True):
         """Our span type, or None if the span has nothing to do with a model."""
         if named := self.text(*_KIND_KEYS):
             return _KINDS.get(named.lower(), "other")
-        return "llm" if self.first("gen_ai.request.model", "llm.model_name") else None
+        if self.first("gen_ai.tool.name"):
+            return "tool"
+        return "llm" if self.first("gen_ai.request.model", "gen_ai.response.model", "llm.model_name") else None
 
     @property
     def is_of_an_agent(self) -> bool:
@@ -135,6 +137,8 @@ def _from_flat(entry: dict[str, Any]) -> Message:
     message = {"role": flat.get("role"), "content": flat.get("content", parts or None)}
     calls = [_inner(call, "tool_call") for call in _objects(flat.get("tool_calls"))]
     written = [(call.get("id"), _inner(call, "function")) for call in calls]
+    if not written and "function_call_name" in flat:
+        written = [(None, {"name": flat["function_call_name"], "arguments": flat.get("function_call_arguments_json")})]
     if written:
         message["tool_calls"] = [
             openai_call(key, str(call.get("name")), call.get("arguments")) for key, call in written

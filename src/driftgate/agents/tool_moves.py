@@ -44,16 +44,16 @@ class ToolMove:
             detail = {"old_name": old.name, "new_name": new.name, "summary": f"was {old.name}"}
             self.changes.append(Change("tool_renamed", new.name, "medium", detail))
             self.rules.append(Rule("tool_rename", old.name, (), new.name, "high" if new.renamed_from else "medium"))
-        if old.schema_hash != new.schema_hash and (both_declared or None not in (old.schema_hash, new.schema_hash)):
+        # A hash is as its sender gave it, and may be stale.
+        differs = old.schema_hash != new.schema_hash or (
+            None not in (old.schema, new.schema) and old.schema != new.schema
+        )
+        if differs and (both_declared or None not in (old.schema_hash, new.schema_hash)):
             reworded |= self._compare_schemas()
         self.changes += self.schema_changes
         # Stands for a change that the list lacks: it shows only if a call turns out not to validate.
         self.unplaced: Change | None = None
-        if (
-            new.schema is not None
-            and old.schema_hash != new.schema_hash
-            and (old.schema is not None or (from_traces and not old.schema_hash))
-        ):
+        if new.schema is not None and differs and (old.schema is not None or (from_traces and not old.schema_hash)):
             summary = "recorded calls do not fit the new schema"
             self.unplaced = Change("tool_schema_changed", new.name, "high", {"summary": summary})
         if reworded:

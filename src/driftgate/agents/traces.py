@@ -77,6 +77,9 @@ class Trace(msgspec.Struct, gc=False):
     # Also ours: `spans` or `messages` if it was put together from those, and the tools that the model was offered.
     made_from: Any = None
     tools: Any = None
+    # No part of a trace, but where other logs keep their calls.
+    tool_calls: Any = None
+    request: Any = None
     final_output: Any = None
     spans: list[Span] | None = None
     llm_calls: list[LlmCall] | None = None

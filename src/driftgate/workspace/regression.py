@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection
 
-from driftgate.agents.changes import count_changes
+from driftgate.agents.changes import Transition, count_changes
 from driftgate.agents.grading import IMPACTS, Finding, Graded, Impact
 from driftgate.agents.manifest_forms import read_manifest
 from driftgate.agents.manifests import Manifest
@@ -40,6 +40,11 @@ class RegressionCheck(msgspec.Struct, kw_only=True):
     pr_context: dict[str, Any] | None = None
 
 
+def _differ(stored: Manifest, given: Manifest) -> bool:
+    is_changed = any(change.severity != "low" for change in Transition(stored, given).changes)
+    return is_changed or (stored.prompts, stored.output_schema) != (given.prompts, given.output_schema)
+
+
 def _candidate(catalog: Catalog, request: RegressionCheck) -> Manifest:
     if request.candidate is None:
         if not request.candidate_manifest_id:
@@ -50,6 +55,11 @@ def _candidate(catalog: Catalog, request: RegressionCheck) -> Manifest:
         raise DriftgateError(f"the candidate describes the agent '{snapshot.agent_name}', not '{request.agent_name}'")
     stored = catalog.with_hash(snapshot.manifest_hash)
     if stored and (stored.status != "observed" or not snapshot.is_declared):
+        if "components" in request.candidate and _differ(catalog.get(stored.id), catalog.view(snapshot)):
+            raise DriftgateError(
+                f"the candidate has the hash of {catalog.get(stored.id).label} but other content; a snapshot's hashes "
+                "do not follow an edit, so write the change in the plain form: `tools`, `prompts`, `models`"
+            )
         return catalog.get(stored.id)
     label = snapshot.version_label or ("candidate" if snapshot.is_declared else None)
     return catalog.view(msgspec.structs.replace(snapshot, id="unsaved", version_label=label))
@@ -146,13 +156,22 @@ def _report(connection: Connection, request: RegressionCheck) -> RegressionRepor
         report.baseline_manifest_hash, report.baseline_reason = survey.old.snapshot.manifest_hash, reason
         _measure(report, survey)
         report.not_compared = survey.grader().transition.not_compared()
-        if report.not_compared:
-            report.verdict_message += (
-                f" Not compared, as no trace shows them: {', '.join(report.not_compared)}. "
-                "Register the deployed manifest to compare those too."
-            )
+        report.verdict_message = " ".join([report.verdict_message, *_blind_spots(report, survey)])
     report.human_summary = report.verdict_message
     return report
+
+
+def _blind_spots(report: RegressionReport, survey: Survey) -> Iterator[str]:
+    if report.not_compared:
+        yield f"Not compared, as no trace shows them: {', '.join(report.not_compared)}."
+        yield "Register the deployed manifest to compare those too."
+    if not survey.new.is_declared and survey.old.is_declared:
+        yield "The candidate is not closed or labelled, so what it lacks is not counted as removed."
+    of_tools = [
+        each for each in report.diff_summary.changes if each.type.startswith("tool_") and each.severity != "low"
+    ]
+    if of_tools and report.total_traces_analyzed and not survey.has_a_trace(lambda shape: bool(shape.tools)):
+        yield "No trace shows a tool call; if the agent makes any, they are not being recorded."
 
 
 def _is_first(connection: Connection, agent_name: str, candidate: Manifest) -> bool:
@@ -179,9 +198,10 @@ def _measure(report: RegressionReport, survey: Survey) -> None:
     )
     window = f"in the last {report.trace_window_days:g} day{'s' * (report.trace_window_days != 1)}"
     among = f"of {total:,} production trace{'s' * (total != 1)} {window}"
+    is_in_doubt = report.structural_severity == "high" and not counts["high"]
     if not changes:
         report.verdict, report.verdict_message = "no_change", "The candidate does not differ from the baseline."
-    elif not total or (report.structural_severity == "high" and not (counts["high"] or survey.has_a_whole_trace())):
+    elif not total or (is_in_doubt and not survey.has_a_trace(lambda shape: not shape.incomplete)):
         report.verdict = "unverified"
         report.verdict_message = (
             f"The worst change is of {report.structural_severity} severity, and there is no {'whole ' * bool(total)}"

@@ -140,10 +140,9 @@ class Survey:
         narrowed = () if is_wanted(UNTOUCHED) else [self._whose_shape(may_be_wanted)]
         return (each for each in self.members(*narrowed, with_body=with_body) if is_wanted(each.graded))
 
-    def has_a_whole_trace(self) -> bool:
-        whole = [shape_id for shape_id, shape in self._shapes.items() if not shape.incomplete]
-        queries = (self._query(traces.c.seq, shape_id=shape_id).limit(1) for shape_id in whole)
-        return any(self._connection.execute(query).first() for query in queries)
+    def has_a_trace(self, fits: Callable[[Shape], bool]) -> bool:
+        query = self._query(traces.c.seq).where(self._whose_shape(fits))
+        return self._connection.execute(query.limit(1)).first() is not None
 
     def _query(self, *columns: Any, shape_id: int | None = None) -> Any:
         of_agent = traces.c.shape_id.in_(select(shapes.c.id).where(*self._of_shape))
