@@ -98,8 +98,9 @@ def test_every_command_of_the_reference(served, decimalai, write):
     pair = f"--old-manifest-id {old} --new-manifest-id {new}"
     assert "tool_rename" in decimalai(f"repair preview {pair}")
     some = json.loads(decimalai(f"repair apply {pair} --rule-index 0 --format json"))["repaired_count"]
-    rest = json.loads(decimalai(f"repair apply {pair} --format json"))["repaired_count"]
+    rest = (last := json.loads(decimalai(f"repair apply {pair} --format json")))["repaired_count"]
     assert some + rest == compat["repair"] > some
+    assert len(served.api("GET", f"/repair/{last['batch_id']}")["results"]) == rest
 
     dataset = served.api("POST", "/datasets", {"name": "sft", "training_target_agent": "support-agent"}, 201)["id"]
     decimalai("datasets build", dataset)

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+import psycopg
 import pytest
 import requests
 from server_kit import SUPPORT, run_server, serve_command, serving, workspace_in
@@ -19,7 +20,7 @@ from stores import postgres_database
 
 from driftgate.errors import DriftgateError
 from driftgate.store import tables
-from driftgate.store.database import Database
+from driftgate.store.database import Database, StoreUnavailable
 from driftgate.workspace.keys import first_key
 from driftgate.workspace.traces import ExportTraces, export_traces
 
@@ -130,6 +131,25 @@ def test_a_store_moves_to_postgresql_whole_and_two_servers_share_it(folder, cli,
             assert [len(second.api("GET", f"/traces/shared{n}")["spans"]) for n in range(5)] == [6] * 5
             wait_until(lambda: "for_scores 0.0" in second.http.get(f"{second.url}/metrics").text)
             assert all(first.api("GET", f"/traces/shared{n}")["eval_scores"] for n in range(5))
+
+
+@pytest.mark.parametrize(
+    ("setting_up", "advice"),
+    [
+        ("CREATE TABLE runs (x int)", "a database of its own"),
+        ("ALTER DATABASE {} SET default_transaction_read_only = on", "not a standby"),
+        (
+            "REVOKE CREATE ON SCHEMA public FROM PUBLIC; ALTER DATABASE {} SET role = pg_monitor",
+            "must own the database",
+        ),
+    ],
+)
+def test_a_database_that_is_not_fit_says_why(setting_up, advice):
+    with postgres_database() as url:
+        with psycopg.connect(url) as connection:
+            connection.execute(setting_up.format(connection.info.dbname))
+        with pytest.raises(StoreUnavailable, match=advice):
+            first_key(workspace_in(".", url))
 
 
 @pytest.mark.parametrize("location", ["host=127.0.0.1 dbname=x", "postgresql:/db/x"])

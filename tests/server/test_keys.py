@@ -80,6 +80,19 @@ def test_a_sender_cannot_replace_the_score_of_an_evaluator_or_a_person(served):
     assert [statuses("ingest", "human"), statuses("member", "human"), statuses("ingest", "ci")] == [{403}, {200}, {200}]
 
 
+def test_a_sender_cannot_forge_a_score_within_a_trace_or_find_traces_by_prefix(served):
+    def post(role, path, body):
+        headers = {"Authorization": f"Bearer {served.keys[role]}"}
+        return served.http.post(f"{served.url}/api/v1/traces{path}", json=body, headers=headers).status_code
+
+    scores = [{"name": source, "source": source, "score": 1} for source in ("evaluator", "human")]
+    for role, sources in (("ingest", {"custom"}), ("member", {"evaluator", "human"})):
+        post(role, "", {"id": f"{role}-12", "agent_name": "bot", "eval_scores": scores})
+        assert {score["source"] for score in served.api("GET", f"/traces/{role}-12")["eval_scores"]} == sources
+    push = {"scores": [{"name": "n", "score": 0}]}
+    assert [post(role, "/ingest-1/eval-scores", push) for role in ("ingest", "member")] == [404, 200]
+
+
 def test_a_key_cannot_make_the_server_run_code_read_a_file_or_call_an_address(served, serve, write):
     service, file = serve(lambda seen: {}), write("secret.json", {"const": "hidden"})
     served.api("POST", "/evaluators", {"template_id": "python", "config": {"function": "os:getcwd"}}, 404)

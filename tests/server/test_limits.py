@@ -46,6 +46,11 @@ def test_a_repeat_is_fine_and_other_content_under_the_same_id_is_not(served):
     served.api("POST", "/traces/import-bulk", {"traces": [7]}, 400)
 
 
+def test_what_a_successful_reply_refused_is_logged(served, caplog, wait_until):
+    served.api("POST", "/traces/batch", [{"agent_name": "bot"}, {}, 7])
+    wait_until(lambda: 2 in [getattr(record, "facts", {}).get("refused") for record in caplog.records])
+
+
 def test_size_is_limited_before_and_after_decompression(served):
     bomb = gzip.compress(bytes(MAX_BODY_BYTES + 1), 1)
     assert post(served, "/traces", bomb, **{"Content-Encoding": "gzip"}).status_code == 413

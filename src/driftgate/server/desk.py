@@ -149,6 +149,9 @@ class Desk:
         async with chosen.admitted(call) as body:
             return await chosen.run(lambda: answer(body))
 
+    def workspace_for(self, call: Call) -> Workspace:
+        return self.workspace.for_role(call.state.key.role)
+
     async def require(self, call: Call, least: Role) -> Key:
         scheme, _, secret = call.headers.get("authorization", "").partition(" ")
         challenge = {"WWW-Authenticate": "Bearer"}

@@ -29,6 +29,7 @@ def otlp_route(desk: Desk) -> HTTPRouteHandler:
         refused = {spans[each.index].trace_id for each in errors}
         rejected = len(read) - sum(span.trace_id not in refused for span in spans)
         desk.metrics.count_spans(len(read) - rejected, rejected)
+        call.state.refused = rejected
         reply = ExportTraceServiceResponse()
         if faults := [str(fault) for fault in read if isinstance(fault, BadTrace)] + [each.error for each in errors]:
             reply.partial_success.rejected_spans, reply.partial_success.error_message = rejected, faults[0]

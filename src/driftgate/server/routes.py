@@ -19,6 +19,7 @@ from driftgate.server.desk import Call, Desk, Lane, json_in, json_reply, refusal
 from driftgate.workspace.base import API_PATH, IN_QUERY, Operation, checked_request
 from driftgate.workspace.dataset_files import jsonl_chunks, parquet_chunks
 from driftgate.workspace.ingest import IngestTraces
+from driftgate.workspace.runs import upload_run
 
 ROWS_TYPE = "application/x-ndjson"
 PARQUET_TYPE = "application/octet-stream"
@@ -27,10 +28,14 @@ _AGENT_IN_PATH = re.compile(f"({API_PATH}/agents)/(.+/.*)/([^/]+)", re.DOTALL)
 
 
 def operation_route(desk: Desk, operation: Operation[Any, Any]) -> HTTPRouteHandler:
+    # Working a large run's verdict out again takes as long as a check.
+    lane = "other" if operation is upload_run else ""
+
     def answer(call: Call, body: Callable[[], bytes]) -> Response[Any]:
         request = _request(operation, call, body())
         require_role(call, getattr(request, "least_role", operation.role))
-        response = desk.workspace.call(operation, request)
+        response = desk.workspace_for(call).call(operation, request)
+        call.state.refused = len(getattr(response, "errors", ()))
         if operation.row_type is None:
             return json_reply(response, operation.status)
         is_parquet = getattr(request, "format", None) == "parquet"
@@ -42,7 +47,7 @@ def operation_route(desk: Desk, operation: Operation[Any, Any]) -> HTTPRouteHand
         return Stream(stream, media_type=PARQUET_TYPE if is_parquet else ROWS_TYPE, background=closing)
 
     async def handle(request: Call) -> Response[Any]:
-        return await desk.serve(request, operation.role, partial(answer, request))
+        return await desk.serve(request, operation.role, partial(answer, request), lane)
 
     path = API_PATH + operation.path.replace("}", ":str}")
     return route(path, http_method=operation.method, name=operation.name, status_code=operation.status)(handle)  # type: ignore[arg-type]

@@ -28,7 +28,9 @@ def upload_route(desk: Desk) -> HTTPRouteHandler:
             raise refusal(400, "the file is compressed twice")
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "file")).write_bytes(data)
-            report = import_files(desk.workspace, [path], form.get("agent_name", b"").decode(errors="replace") or None)
+            agent_name = form.get("agent_name", b"").decode(errors="replace") or None
+            report = import_files(desk.workspace_for(call), [path], agent_name)
+        call.state.refused = report.error_count
         for error in report.errors:
             error.file = "file"
         if not (report.imported_count or report.skipped_count):

@@ -72,12 +72,16 @@ def watched(app: ASGIApp, metrics: Metrics) -> ASGIApp:
         try:
             return await app(scope, receive, noting)
         finally:
-            seconds, key = time.perf_counter() - started, scope.get("state", {}).get("key")
+            seconds, state = time.perf_counter() - started, scope.get("state", {})
+            key, refused = state.get("key"), state.get("refused")
             labels = method if method in _METHODS else "other", scope.get("path_template") or "unknown"
             metrics.requests.labels(*labels, status).inc()
             metrics.seconds.labels(*labels).observe(seconds)
             if status != 200 or path not in _POLLED:
                 facts = {"method": method, "path": path[:500], "status": status, "ms": round(seconds * 1000, 1)}
-                log.info("request", extra={"facts": facts | {"key": key and key.name, "key_id": key and key.id}})
+                facts |= {"key": key and key.name, "key_id": key and key.id}
+                # The reply was a success, so its sender may never notice.
+                facts |= {"refused": refused} if refused else {}
+                log.log(logging.WARNING if refused else logging.INFO, "request", extra={"facts": facts})
 
     return watching

@@ -28,6 +28,8 @@ _BETWEEN_TURNS_S = 0.12
 _MIGRATION_LOCK = 0x64726966
 # Settings such as `host=db dbname=x`, or a mistyped URL.
 _MEANT_FOR_POSTGRESQL = re.compile(r"\s*(?:\w+\s*=|postgres(?:ql)?:)")
+# The values of a statement are people's traces, and stay out of errors and logs.
+_ENGINE: dict[str, Any] = {"max_overflow": -1, "hide_parameters": True}
 _SQLITE_SETTINGS = (
     # A trace takes a kilobyte or more, and large pages halve the time spent writing them.
     "page_size = 16384",
@@ -37,6 +39,14 @@ _SQLITE_SETTINGS = (
     "temp_store = MEMORY",
     "secure_delete = FAST",
 )
+# A machine that vanishes in the middle of a write must lose its turn within a minute, not after TCP's two hours.
+_KEEPALIVES = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+# By PostgreSQL's error code.
+_ADVICE = {
+    "25006": "; name the primary database, not a standby",
+    "42501": "; its user must own the database: CREATE DATABASE name OWNER user",
+    "42P07": "; Driftgate needs a database of its own",
+}
 _LAST_SEQ = tables.writer.c.last_seq
 _TAKE_SEQS = tables.writer.update().values(last_seq=_LAST_SEQ + sa.bindparam("count")).returning(_LAST_SEQ)
 
@@ -120,9 +130,11 @@ class Database:
         try:
             yield
         except sa.exc.DatabaseError as error:
-            if not isinstance(error, sa.exc.OperationalError) and type(error) is not sa.exc.DatabaseError:
+            advice = _ADVICE.get(getattr(error.orig, "sqlstate", None) or "", "")
+            if not (advice or isinstance(error, sa.exc.OperationalError) or type(error) is sa.exc.DatabaseError):
                 raise
-            raise StoreUnavailable(f"cannot use the store {self.name}: {str(error.orig).splitlines()[0]}") from error
+            said = str(error.orig).splitlines()[0]
+            raise StoreUnavailable(f"cannot use the store {self.name}: {said}{advice}") from error
 
     def _open(self) -> Engine:
         with self._opening:
@@ -137,7 +149,7 @@ class Database:
 
     def _sqlite(self) -> Engine:
         self._prepare()
-        engine = sa.create_engine(self._url, connect_args={"timeout": self.patience_s}, max_overflow=-1)
+        engine = sa.create_engine(self._url, connect_args={"timeout": self.patience_s}, **_ENGINE)
 
         @sa.event.listens_for(engine, "connect")
         def configure(driver: Any, record: Any) -> None:
@@ -154,15 +166,17 @@ class Database:
 
     def _postgresql(self) -> Engine:
         try:
-            engine = sa.create_engine(
-                self._url, pool_pre_ping=True, pool_size=8, max_overflow=-1, connect_args={"connect_timeout": 10}
-            )
+            settings = {"connect_timeout": 10, "client_encoding": "utf8", **_KEEPALIVES}
+            engine = sa.create_engine(self._url, pool_pre_ping=True, pool_size=8, connect_args=settings, **_ENGINE)
         except ImportError as error:
             raise missing_extra("a PostgreSQL store", "postgres") from error
 
         @sa.event.listens_for(engine, "connect")
         def configure(driver: Any, record: Any) -> None:
+            if (encoding := driver.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
+                raise DriftgateError(f"the store {self.name} is in {encoding}; create it with ENCODING 'UTF8'")
             driver.execute(f"SET lock_timeout = '{self.patience_s}s'")
+            driver.execute("; ".join(f"SET tcp_{name} = {value}" for name, value in _KEEPALIVES.items()))
             driver.commit()
 
         return engine

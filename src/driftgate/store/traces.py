@@ -13,7 +13,7 @@ from driftgate.agents.calls import Call, tool_calls
 from driftgate.agents.chat_logs import FROM_MESSAGES
 from driftgate.agents.messages import messages_in
 from driftgate.agents.observed import seen_in
-from driftgate.agents.scores import EVALUATOR, HUMAN, Score, roll_up
+from driftgate.agents.scores import EVALUATOR, HUMAN, GivenScore, Score, roll_up
 from driftgate.agents.shapes import Shape, shape_of
 from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.traces import BadTrace, Trace, now, period, read_trace
@@ -68,8 +68,9 @@ def refuse_large(data: bytes) -> None:
 class Batch:
     """Traces are checked and packed by `add`, so that the transaction in `store` is short."""
 
-    def __init__(self, *, refuse_clashes: bool = False) -> None:
+    def __init__(self, *, refuse_clashes: bool = False, trust_sources: bool = True) -> None:
         self._refuses_clashes = refuse_clashes
+        self._distrusted = () if trust_sources else (EVALUATOR, HUMAN)
         # From then on `store` mostly waits for the database.
         self.has_rows = threading.Event()
         self._ready: dict[str, Arrival] = {}
@@ -120,12 +121,17 @@ class Batch:
             started_at,
             ended_at,
             trace.status == "success" and bool(trace.answer.strip()),
-            _latest(score.settled("custom") for score in trace.eval_scores) if trace.eval_scores else (),
+            _latest(map(self._score, trace.eval_scores)) if trace.eval_scores else (),
             trace.tokens,
             sum([call.cost_usd or 0.0 for call in trace.llm_calls or ()]),
             bytearray(encode(calls)),
             self._packer.pack(data, shared_texts(trace)),
         )
+
+    def _score(self, given: GivenScore) -> Score:
+        """A sender's own score must not stand in for an evaluator's, which would then never be asked."""
+        score = given.settled("custom")
+        return msgspec.structs.replace(score, source="custom") if score.source in self._distrusted else score
 
     def _join_turns(self, connection: Connection) -> set[str]:
         """The ids of the stored turns that have grown."""

@@ -1,5 +1,6 @@
 """A workspace, and how an operation on it is declared."""
 
+import copy
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -87,6 +88,13 @@ class Workspace:
         self.judge: JudgeSettings | None = None
         # What that judge may cost in a day.
         self.daily_usd: float | None = None
+        self.role: Role = "admin"
+
+    def for_role(self, role: Role) -> "Workspace":
+        """The same workspace, for one request's key."""
+        limited = copy.copy(self)
+        limited.role = role
+        return limited
 
     def call(self, operation: Operation[Request, Response], request: Request) -> Response:
         return operation.run(self, request)

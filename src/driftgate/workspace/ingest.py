@@ -70,7 +70,7 @@ def store_traces(workspace: Workspace, request: IngestTraces, *, refuse_clashes:
     errors: list[Refusal] = []
 
     def read(rows: list[tuple[int, Any]]) -> Batch:
-        batch = Batch(refuse_clashes=refuse_clashes)
+        batch = Batch(refuse_clashes=refuse_clashes, trust_sources=workspace.role != "ingest")
         for index, document in rows:
             try:
                 data = bytes(document) if type(document) is msgspec.Raw else None

@@ -20,7 +20,7 @@ from driftgate.store.tables import repairs, revisions, shapes, traces
 from driftgate.store.traces import shared_texts
 from driftgate.workspace.base import Workspace, operation
 from driftgate.workspace.compatibility import training_survey
-from driftgate.workspace.survey import Member, Newest, Survey
+from driftgate.workspace.survey import MAX_LISTED, Member, Newest, Survey
 
 # Stands for the old manifest of an agent that has only observed ones before the new.
 OBSERVED = "observed"
@@ -188,10 +188,24 @@ def _find(connection: Connection, batch_id: str) -> RepairBatch:
     return msgspec.json.decode(find_row(connection, repairs, batch_id, "repair").document, type=RepairBatch)
 
 
+class RepairResult(msgspec.Struct):
+    trace_id: str
+    status: str = "repaired"
+
+
+class RepairDetail(RepairBatch, kw_only=True):
+    """`results` are the first 1,000 of the traces that it rewrote."""
+
+    results: list[RepairResult]
+
+
 @operation("GET", "/repair/{batch_id}")
-def show_repair(workspace: Workspace, request: RepairId) -> RepairBatch:
+def show_repair(workspace: Workspace, request: RepairId) -> RepairDetail:
     with workspace.database.read() as connection:
-        return _find(connection, request.batch_id)
+        batch = _find(connection, request.batch_id)
+        first = select(revisions.c.seq).where(revisions.c.repair_id == batch.batch_id).order_by(revisions.c.seq)
+        ids = select(traces.c.id).where(traces.c.seq.in_(first.limit(MAX_LISTED))).order_by(traces.c.seq)
+        return RepairDetail(**msgspec.structs.asdict(batch), results=list(map(RepairResult, connection.scalars(ids))))
 
 
 @operation("POST", "/repair/{batch_id}/undo")

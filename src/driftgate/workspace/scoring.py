@@ -7,9 +7,9 @@ from sqlalchemy import select
 
 from driftgate.agents.scores import BUILT_IN, EVALUATOR, HUMAN, GivenScore, Score
 from driftgate.errors import DriftgateError
-from driftgate.store.database import find_row
-from driftgate.store.tables import traces
-from driftgate.store.traces import put_scores
+from driftgate.store.database import NotFound, find_row
+from driftgate.store.tables import storable, traces
+from driftgate.store.traces import put_many_scores, put_scores
 from driftgate.workspace.base import Role, Workspace, operation
 from driftgate.workspace.traces import decisions
 
@@ -40,10 +40,14 @@ class Scored(msgspec.Struct):
 
 @operation("POST", "/traces/{trace_id}/eval-scores", "ingest")
 def push_scores(workspace: Workspace, request: PushScores) -> Scored:
+    """A key that may not read needs the whole id."""
     for score in request.scores:
         if score.score is not None and not 0 <= score.score <= 1:
             raise DriftgateError(f"the score '{score.name}' is {score.score:g}; scores run from 0 to 1")
     with workspace.database.write() as connection:
+        whole = select(traces.c.seq).where(traces.c.id == request.trace_id)
+        if workspace.role == "ingest" and not connection.scalar(whole):
+            raise NotFound(f"there is no trace '{request.trace_id}'; a key with the role ingest needs the whole id")
         row = find_row(connection, traces, request.trace_id, "trace")
         put_scores(connection, row.seq, request.settled())
         row = find_row(connection, traces, row.id, "trace")
@@ -66,12 +70,10 @@ class BatchScored(msgspec.Struct):
 
 @operation("POST", "/traces/eval-scores", "ingest")
 def push_score_batch(workspace: Workspace, request: ScoreBatch) -> BatchScored:
-    ids = [item.trace_id for item in request.items]
+    given: dict[str, list[Score]] = {}
+    for item in request.items:
+        given.setdefault(storable(item.trace_id), []).extend(item.settled())
     with workspace.database.write() as connection:
-        seqs = {
-            row.id: row.seq for row in connection.execute(select(traces.c.id, traces.c.seq).where(traces.c.id.in_(ids)))
-        }
-        for item in request.items:
-            if item.trace_id in seqs:
-                put_scores(connection, seqs[item.trace_id], item.settled())
-    return BatchScored([trace_id for trace_id in ids if trace_id not in seqs])
+        rows = connection.execute(select(traces.c.id, traces.c.seq).where(traces.c.id.in_(given))).all()
+        put_many_scores(connection, {row.seq: given.pop(row.id) for row in rows if row.id in given})
+    return BatchScored([item.trace_id for item in request.items if storable(item.trace_id) in given])
