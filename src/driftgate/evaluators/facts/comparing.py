@@ -106,7 +106,8 @@ def _compare_text(question: str, wanted: list[str], got: list[str], language: La
     if any(part.endswith("?") for part in wanted):
         asides = set(refusals)
     held = [part for part in got if part not in asides]
-    if not language.cited.search(" ".join([question, *wanted])):
+    is_citing = any(language.cited.search(part) for part in added)
+    if is_citing and not language.cited.search(" ".join([question, *wanted])):
         held = [language.cited.sub("", part) for part in held]
     fault = _fault(question, wanted, held, language, tolerance)
     if fault and refusals:
@@ -121,8 +122,8 @@ def _is_contested(wanted: list[str], added: list[str], language: Language) -> bo
     words = {word.strip(".,!") for part in added for word in part.lower().split()}
     if language.has_denial(words):
         return True
-    wanted_words = (part.lower().rstrip(".!").split() for part in wanted)
-    return any(2 * len(words.intersection(part)) >= len(set(part)) for part in wanted_words)
+    wanted_words = [set(part.lower().rstrip(".!").split()) for part in wanted]
+    return any(2 * len(words & part) >= len(part) for part in wanted_words)
 
 
 def _fault(question: str, wanted: list[str], got: list[str], language: Language, tolerance: float) -> Finding | None:

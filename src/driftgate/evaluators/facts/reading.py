@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 import regex
+from msgspec.structs import replace
 
 from driftgate.evaluators.facts.language import Language
 from driftgate.evaluators.facts.numbers import in_digits, is_number_word
@@ -141,8 +142,9 @@ def _words_and_values(sentence: str, language: Language) -> Iterator[str | Term]
     yield from split(text[position:])
 
 
+@lru_cache(maxsize=100_000)
 def _term(token: str, case_tells: bool, language: Language) -> Term | str:
-    """A term, or the role of a word that is none."""
+    """A term, or the role of a word that is none. Every sentence with the word shares it."""
     key, role, flipped = language.word(token)
     capital = token[0].isupper() and case_tells
     if role not in ("word", "light"):
@@ -188,7 +190,7 @@ def clauses(sentence: str, language: Language) -> list[Clause]:
         if isinstance(term, Term):
             if term.text[-2:] == "ed" and _is_past(term, link, clause):
                 clause.small.append("did")
-            term.link, term.flipped = link, term.flipped != denied
+            term = replace(term, link=link, flipped=term.flipped != denied)
             link, denied = "", denied and term.kind == "light"
             clause.terms.append(term)
             clause.keys[term.key] = term
