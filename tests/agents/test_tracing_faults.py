@@ -267,3 +267,33 @@ def test_a_replay_sees_every_call_and_only_a_real_answer():
     recorder.join(TracerProvider(sampling.ALWAYS_OFF))
     with pytest.raises(driftgate.DriftgateError, match="would go unseen"):
         replayed(api, in_thread)
+
+
+def test_the_input_and_the_limits_are_found_wherever_a_signature_puts_them():
+    python("""
+        import pathlib, driftgate
+        from pydantic import BaseModel, Field
+
+        class Said(BaseModel):
+            role: str
+            content: str
+
+        @driftgate.tool
+        def find(path, most: int = Field(5, le=10), word: str = Field(description="A word.")): ...
+
+        driftgate.init(agent_name="bot")
+        driftgate.register_manifest("bot", tools=[find])
+        earlier = [{"role": "user", "content": "old"}, {"role": "assistant", "content": "Yes."}]
+        driftgate.trace(lambda history, question: find(pathlib.Path("x")))(earlier, "a")
+        driftgate.trace(lambda session_id, user_id, question: "")("talk", "ann", "b")
+        driftgate.trace(lambda messages: "")([Said(role="user", content="c")])
+        driftgate.trace(lambda state: "")({"messages": [("user", "d")]})
+        driftgate.trace(lambda order_id: "")("e")
+    """)
+    api = Api()
+    rows = api.export_traces()
+    assert ([row["user_input"] for row in rows], rows[1]["session_id"]) == (list("abcde"), "talk")
+    assert json.loads(rows[0]["spans"][1]["input_preview"]) == {"path": "x"}
+    schema = api.show_manifest(manifest_id="v1")["components"][0]["schema_json"]["input_schema"]
+    assert schema["properties"]["most"] == {"type": "integer", "maximum": 10, "default": 5}
+    assert schema["required"] == ["path", "word"]

@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import itertools
+import os
 import sys
 import time
 import weakref
@@ -12,7 +14,7 @@ from typing import Any, TypeVar, overload
 import msgspec
 from opentelemetry.trace import INVALID_SPAN, Span, StatusCode, get_current_span
 
-from driftgate.agents.messages import answer_in, last_user_text, messages_in, streamed_result
+from driftgate.agents.messages import answer_in, conversation_in, last_user_text, messages_in, role_of, streamed_result
 from driftgate.agents.spans import OWN
 from driftgate.contracts.answers import Answer
 from driftgate.files.json_text import as_text, plain
@@ -29,6 +31,8 @@ def _simpler(value: Any) -> Any:
         if hasattr(value, "model_dump"):
             # A model's schema names its fields by their aliases.
             return value.model_dump(by_alias=True)
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
         return dict(value) if isinstance(value, Mapping) else plain(value)
     return _repr(value)
 
@@ -254,24 +258,55 @@ def trace(
     """Record each call of a function, sync, async or streaming, as one trace.
 
     Its first text argument is the input, and its result the answer. A `session_id` or `turn_index` that a call
-    passes by keyword is recorded too.
+    passes is recorded too.
     """
     if callable(agent_name):
         return trace()(agent_name)
 
-    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Step:
-        turn = kwargs.get("turn_index", turn_index)
-        handle = _begin(
-            agent_name, kwargs.get("session_id", session_id), turn if type(turn) is int else None, parent_trace_id
-        )
-        given = (*args, *(value for key, value in kwargs.items() if key != "session_id"))
-        if (
-            asked := next((value for value in given if isinstance(value, str) or messages_in(value)), None)
-        ) is not None:
-            handle.set_input(asked)
-        return handle
+    def decorate(function: Any) -> Any:
+        names = _positional_names(function)
 
-    return lambda function: _wrapped(function, begin)
+        def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Step:
+            given = dict(zip(itertools.chain(names, map(str, itertools.count())), args, strict=False)) | kwargs
+            turn, session = given.get("turn_index", turn_index), given.pop("session_id", session_id)
+            handle = _begin(agent_name, session, turn if type(turn) is int else None, parent_trace_id)
+            with never_raising():
+                if (asked := _input_among(given)) is not None:
+                    handle.set_input(asked)
+            return handle
+
+        return _wrapped(function, begin)
+
+    return decorate
+
+
+def _positional_names(function: Any) -> list[str]:
+    with suppress(TypeError, ValueError):
+        parameters = signature_of(function).parameters.values()
+        return [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+    return []
+
+
+def _latest_messages(value: Any) -> list[dict[str, Any]] | None:
+    listed = value.get("messages") if isinstance(value, dict) else value
+    # Any list may come here, however long.
+    return conversation_in({"messages": plain(_data(listed[-20:]))}) if isinstance(listed, list) else None
+
+
+def _input_among(arguments: dict[str, Any]) -> str | None:
+    """The first text, or conversation that ends with the user. An id or a history counts only if there is no other."""
+    others = []
+    for name, value in arguments.items():
+        if isinstance(value, str):
+            text, is_sure = value, not name.endswith("_id")
+        elif messages := _latest_messages(value):
+            text, is_sure = last_user_text(messages), role_of(messages[-1]) == "user" and name != "history"
+        else:
+            continue
+        if is_sure:
+            return text
+        others.append(text)
+    return next(filter(None, others), None)
 
 
 @overload
@@ -284,15 +319,12 @@ def tool(name: Any = None, *, description: str | None = None) -> Any:
         return tool()(name)
 
     def decorate(function: Any) -> Any:
-        tool_name, signature = name or function.__name__, signature_of(function)
+        tool_name, named = name or function.__name__, _positional_names(function)
         schema = functools.cache(lambda: as_text(parameters_schema(function)))
 
         def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Step:
             if (run := recorder.run_of_call()) is None and not get_current_span().is_recording():
                 return _Step(None, INVALID_SPAN)
-            named = [
-                p.name for p in signature.parameters.values() if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
-            ]
             arguments = {key: value for key, value in zip(named, args, strict=False) if key not in ("self", "cls")}
             attributes = {
                 _KIND: "TOOL",

@@ -63,6 +63,10 @@ def _hint(function: Callable[..., Any], parameter: inspect.Parameter, unknown: d
         return _hint(function, parameter, unknown)
 
 
+def _is_field(default: Any) -> bool:
+    return isinstance(default, getattr(sys.modules.get("pydantic.fields"), "FieldInfo", ()))
+
+
 def _has_pydantic_limits(hint: Any) -> bool:
     package = type(hint).__module__.partition(".")[0]
     return package in ("pydantic", "annotated_types") or any(map(_has_pydantic_limits, typing.get_args(hint)))
@@ -83,7 +87,8 @@ def _schema_of(hint: Any) -> dict[str, Any]:
 def _parameter_schema(function: Callable[..., Any], parameter: inspect.Parameter) -> dict[str, Any]:
     unknown: dict[str, Any] = {}
     try:
-        schema = _schema_of(_hint(function, parameter, unknown))
+        hint = _hint(function, parameter, unknown)
+        schema = _schema_of(typing.Annotated[hint, parameter.default] if _is_field(parameter.default) else hint)
         fault = unknown and f"{', '.join(unknown)} is not defined in its module when the program runs"
     except Exception as error:
         schema, fault = {}, describe(error)
@@ -102,9 +107,10 @@ def parameters_schema(function: Callable[..., Any]) -> dict[str, Any]:
         elif parameter.kind is not parameter.VAR_POSITIONAL and name not in ("self", "cls"):
             part = schema["properties"][name] = _parameter_schema(function, parameter)
             _hoist(part, definitions)
-            if parameter.default is parameter.empty:
+            default = parameter.default
+            if default is parameter.empty or (_is_field(default) and default.is_required()):
                 schema["required"].append(name)
             else:
                 with suppress(TypeError):
-                    part["default"] = plain(parameter.default)
+                    part["default"] = plain(default.default if _is_field(default) else default)
     return schema | ({"$defs": definitions} if definitions else {})
