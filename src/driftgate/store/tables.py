@@ -21,7 +21,7 @@ from sqlalchemy import (
 )
 
 # The newest migration.
-VERSION = "0005"
+VERSION = "0006"
 metadata = MetaData()
 # Only a key of type INTEGER is SQLite's row id.
 _Seq = BigInteger().with_variant(Integer(), "sqlite")
@@ -184,7 +184,8 @@ revisions = Table(
     _key("target_id"),
     _needed("repair_id"),
     _needed("body", LargeBinary),
-    Index("revisions_by_repair", "repair_id"),
+    Index("revisions_by_repair", "repair_id", "seq"),
+    Index("revisions_by_target", "target_id", "seq"),
 )
 replays = Table(
     "replays",

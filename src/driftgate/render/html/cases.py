@@ -39,9 +39,9 @@ def worst_first(states: Sequence[str], order: Sequence[str] = STATES) -> list[in
     return sorted(range(len(states)), key=ranks.__getitem__)
 
 
-def counted(states: Sequence[str], order: Sequence[str] = STATES) -> dict[str, int]:
+def counted(states: Sequence[str]) -> dict[str, int]:
     counts = Counter(states)
-    return {state: counts[state] for state in order if counts[state]}
+    return {state: counts[state] for state in STATES if counts[state]}
 
 
 def failed_pairs(record: RunRecord) -> list[int]:

@@ -82,6 +82,10 @@ class Pages:
         )
         environment.globals.update(names)
 
+    def compile_all(self) -> None:
+        for name in self._environment.list_templates(filter_func=lambda name: not name.startswith("reports/")):
+            self._environment.get_template(name)
+
     def render(self, template: str, **values: Any) -> str:
         """A report may be printed, so nothing is left in it that a terminal or a CI runner would obey."""
         page = _UNSAFE.sub(lambda match: literal(match[0]), self._environment.get_template(template).render(values))

@@ -2,6 +2,7 @@
 
 import hmac
 import re
+import threading
 from collections.abc import Iterable
 from functools import cache, partial
 from http import HTTPStatus
@@ -40,6 +41,11 @@ def router(views: Iterable[View], workspace: Workspace, root: Path) -> Router:
         return route(view.path, http_method=view.method, name=f"{view.method} {view.path}")(handle)  # type: ignore[arg-type]
 
     return Router("/", route_handlers=[handler(view) for view in views], request_max_body_size=MAX_FORM_BYTES)
+
+
+def warm_up() -> None:
+    """Compiling a page's templates takes longer than all the rest of it."""
+    threading.Thread(target=_pages().compile_all, daemon=True).start()
 
 
 def missing_page() -> Response[Any]:

@@ -1,5 +1,7 @@
 """The pages on runs: all of them, one, and two side by side."""
 
+from functools import lru_cache
+from itertools import chain
 from typing import Any, Literal
 
 import msgspec
@@ -7,10 +9,10 @@ import msgspec
 from driftgate.contracts.gates import Regression
 from driftgate.errors import DriftgateError
 from driftgate.render.html import cases
-from driftgate.runs.paired import paired_test
+from driftgate.runs.paired import PairedTest, paired_test
 from driftgate.runs.pairing import pair_cases
 from driftgate.server.dashboard.history import History
-from driftgate.server.dashboard.skimming import SkimmedCase
+from driftgate.server.dashboard.skimming import Skimmed, SkimmedCase
 from driftgate.server.dashboard.visits import Download, Page, PageNumber, Redirect, Reply, Visit, fetched, page_of, view
 from driftgate.workspace.runs import RunFilter
 
@@ -120,6 +122,30 @@ def _move(was: SkimmedCase | None, now: SkimmedCase | None) -> str:
     return "same" if was.output == now.output else "changed"
 
 
+def _mentions(text: str, was: SkimmedCase | None, now: SkimmedCase | None) -> bool:
+    return bool((now and now.mentions(text)) or (was and was.mentions(text)))
+
+
+@lru_cache(1)
+def _compared(old: Skimmed, new: Skimmed) -> tuple[dict[str, list[Any]], PairedTest | None]:
+    """Each case before and after, by how it fared. It is kept for paging on."""
+    earlier, later = old.record.results, new.record.results
+    rows: list[tuple[Any, Any]] = pair_cases(earlier, later)
+    if len(rows) < max(len(earlier), len(later)):
+        paired = {id(case) for row in rows for case in row}
+        rows += [(None, now) for now in later if id(now) not in paired]
+        rows += [(was, None) for was in earlier if id(was) not in paired]
+    by_move: dict[str, list[Any]] = {move: [] for move in _MOVES}
+    shares = []
+    for row in rows:
+        was, now = row
+        by_move[_move(was, now)].append(row)
+        if was and now and was.verdict and now.verdict:
+            shares.append((was.pass_share, now.pass_share))
+    gates = new.record.regression.settings if new.record.regression else Regression()
+    return by_move, paired_test(shares, gates.alpha, gates.tolerance)
+
+
 @view("/compare")
 def two_runs(visit: Visit) -> Reply:
     history, asked = History(visit.workspace, visit.root), visit.asked(_Comparison)
@@ -128,31 +154,18 @@ def two_runs(visit: Visit) -> Reply:
     old, new = history.skimmed(asked.old), history.skimmed(asked.new)
     if old.record.contract.name != new.record.contract.name:
         raise DriftgateError("these are runs of two different contracts")
-    earlier, later = old.record.results, new.record.results
-    rows: list[tuple[Any, Any]] = pair_cases(earlier, later)
-    gates = new.record.regression.settings if new.record.regression else Regression()
-    shares = [(was.pass_share, now.pass_share) for was, now in rows if was.verdict and now.verdict]
-    if len(rows) < max(len(earlier), len(later)):
-        paired = {id(case) for row in rows for case in row}
-        rows += [(None, now) for now in later if id(now) not in paired]
-        rows += [(was, None) for was in earlier if id(was) not in paired]
+    rows, test = _compared(old, new)
     if text := asked.q.strip().casefold():
-        rows = [(was, now) for was, now in rows if (now and now.mentions(text)) or (was and was.mentions(text))]
-    moves = [_move(*row) for row in rows]
-    chosen = (
-        [at for at, move in enumerate(moves) if move == asked.state]
-        if asked.state
-        else cases.worst_first(moves, _MOVES)
-    )
-    listed = page_of(chosen, asked.page)
+        rows = {move: [row for row in own if _mentions(text, *row)] for move, own in rows.items()}
+    listed = page_of(rows.get(asked.state, []) if asked.state else [*chain(*rows.values())], asked.page)
     return Page(
         "compare",
         asked=asked,
         old=old.record,
         new=new.record,
-        test=paired_test(shares, gates.alpha, gates.tolerance),
-        counts=cases.counted(moves, _MOVES),
+        test=test,
+        counts={move: len(own) for move, own in rows.items() if own},
         listed=listed,
-        rows=[(moves[at], *rows[at]) for at in listed.items],
+        rows=[(_move(*row), *row) for row in listed.items],
         choices=history.newest(RunFilter(contract=new.record.contract.name), _MAX_CHOICES),
     )
