@@ -328,3 +328,14 @@ def test_a_replayed_later_turn_keeps_its_history():
         api.build_dataset(dataset_id=kind, manifest_id=target)
         (row,) = api.export_dataset(dataset_id=kind)
         assert row[key] == turns("Cancel 7?", "Sure?", "yes", "Cancelled.")[:length]
+
+
+def test_a_replay_that_was_never_judged_stays_out():
+    api = Api()
+    api.register()
+    api.add(trace(id="first"))
+    (task,) = api.create_replay(agent_name="bot", trace_ids=["first"])["tasks"]
+    api.add_evaluator(template_id="helpfulness")
+    with pytest.raises(DriftgateError, match="judge"):
+        api.submit_replay(task_id=task["id"], status="completed", trace=trace(id="again", answer="Anything."))
+    assert built(api)["left_out"] == {"unjudged_replay": 1}

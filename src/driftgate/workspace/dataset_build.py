@@ -183,6 +183,8 @@ class _Builder:
             if holds:
                 raise Unusable(reason)
         document = self._survey.unpacker.document(row.body)
+        if "replay_of" in document and row.id not in self._histories:
+            raise Unusable("unjudged_replay")
         if self._case_turns and self._case_turns & _marks((own := read_trace(document)).input, None, [own.answer]):
             raise Unusable("became_test_case")
         transition = member.grader.transition
