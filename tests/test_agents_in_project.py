@@ -164,3 +164,13 @@ def test_gating_a_traced_service_does_not_pass_for_its_deployment(write, serve):
     api.ingest_spans(spans=[span | {"trace_id": second.split("-")[1]}], agent_name="bot")
     assert [api.list_traces(source_type=kind)["total"] for kind in ("production", "evaluation")] == [2, 3]
     assert (api.list_manifests()["total"], driftgate.run().exit_code) == (2, 1)
+
+
+def test_agents_are_checked_before_an_unmarked_service_is_asked(write, serve):
+    api = deployed(write, contracts="c.yaml")
+    write("agent.yaml", LOWER)
+    service = serve(lambda _: {"output": api.add(trace(manifest_id=api.register(LOWER["tools"]))) and "a"})
+    backend = {"provider": "http", "url": service.url}
+    write("c.yaml", {"backend": backend, "evaluators": ["equals"], "cases": [{"input": "q", "expected": "a"}]})
+    outcome = driftgate.run()
+    assert (outcome.runs[0].passed, outcome.agents[0].verdict) == (True, "high_risk")

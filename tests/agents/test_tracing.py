@@ -224,7 +224,8 @@ def test_a_manifest_is_drawn_from_a_chain_or_a_graph(folder):
 
         prompt = ChatPromptTemplate([("system", "Be brief."), ("placeholder", "{messages}")])
         driftgate.flush_manifest_for_ci("graph", chain=graph, prompts={"system": "Be brief."})
-        driftgate.flush_manifest_for_ci("piped", chain=prompt | model)
+        overruled = model.bound.model_copy(update={"model_name": "n"}).bind(model="m", **model.kwargs)
+        driftgate.flush_manifest_for_ci("piped", chain=prompt | overruled)
         driftgate.register_manifest("prebuilt", chain=create_react_agent(model.bound, TOOLS, prompt="Be brief."))
         for chain in (RunnableLambda(str), "app:graph"):
             with pytest.raises(driftgate.DriftgateError, match="chain"):

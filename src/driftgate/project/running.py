@@ -60,17 +60,18 @@ async def run_project(
     tagged = {str(job.contract.path): job for job in jobs if job.cases_tagged(options.tags)}
     if not errors:
         require_tags(options.tags, jobs)
-    runs, stopped = await run_each({} if errors and options.bail else tagged, options, watcher, with_baselines=True)
-    outcome = ProjectRun(runs=runs, errors=errors + stopped)
-    if not_run := len(tagged) - len(runs) - len(stopped):
-        outcome.notices.append(f"--bail left {not_run} of the contracts unrun.")
-    if project.is_whole and not errors:
-        outcome.notices += ownerless(project, [job.contract for job in jobs], options.baseline_ref)
+    outcome, unchecked = ProjectRun(runs=[], errors=[]), list[ContractError]()
+    # First, as a service that is not told of the test would store its runs as production.
     if project.agents:
         from driftgate.project.workspaces import check_agents
 
         outcome.agents, unchecked = check_agents(project, server)
-        outcome.errors += unchecked
+    runs, stopped = await run_each({} if errors and options.bail else tagged, options, watcher, with_baselines=True)
+    outcome.runs, outcome.errors = runs, errors + stopped + unchecked
+    if not_run := len(tagged) - len(runs) - len(stopped):
+        outcome.notices.append(f"--bail left {not_run} of the contracts unrun.")
+    if project.is_whole and not errors:
+        outcome.notices += ownerless(project, [job.contract for job in jobs], options.baseline_ref)
     outcome.conclude(outcome.verdict())
     return stamp(outcome)
 

@@ -12,6 +12,7 @@ from driftgate.errors import DriftgateError
 from driftgate.sdk.tracing.signatures import describe_tool
 
 _LIBRARIES = ("langchain.", "langchain_core.", "langgraph.")
+_NAMES = ("model_name", "model", "model_id", "deployment_name")
 _SETTINGS = ("temperature", "top_p", "max_tokens")
 
 
@@ -49,11 +50,11 @@ def _numbered(name: str, values: list[Any]) -> dict[str, Any]:
     return {f"{name}_{number}" if number > 1 else name: value for number, value in enumerate(distinct, 1)}
 
 
-def _model(model: Any) -> dict[str, Any] | None:
-    known = {key: getattr(model, key, None) for key in ("model_name", "model", "model_id", "deployment_name")}
-    name = next((value for value in known.values() if isinstance(value, str) and value), None)
-    settings = {key: value for key in _SETTINGS if (value := getattr(model, key, None)) is not None}
-    return {"model": name} | settings if name else None
+def _model(model: Any, bound: dict[str, Any]) -> list[dict[str, Any]]:
+    names = [bound.get("model"), *(getattr(model, key, None) for key in _NAMES)]
+    name = next((value for value in names if isinstance(value, str) and value), None)
+    settings = {key: value for key in _SETTINGS if (value := bound.get(key, getattr(model, key, None))) is not None}
+    return [{"model": name} | settings] if name else []
 
 
 def parts_of(chain: Any) -> dict[str, Any]:
@@ -75,12 +76,13 @@ def parts_of(chain: Any) -> dict[str, Any]:
         if isinstance(value, BaseTool):
             tools.setdefault(value.name, describe_tool(value))
         elif isinstance(value, BaseLanguageModel):
-            models += filter(None, [_model(value)])
+            models += _model(value, {})
+        elif isinstance(value, RunnableBinding) and isinstance(value.bound, BaseLanguageModel):
+            models += _model(value.bound, dict(value.kwargs))
+            # What the model is offered outranks what a tool says of itself, as in a trace.
+            tools |= {tool["name"]: tool for tool in described_tools(value.kwargs.get("tools"))}
         elif isinstance(value, SystemMessage | PromptTemplate):
             prompts.append(value.template if isinstance(value, PromptTemplate) else str(value.text))
         else:
-            # What the model is offered outranks what a tool says of itself, as in a trace.
-            offered = value.kwargs.get("tools") if isinstance(value, RunnableBinding) else None
-            tools |= {tool["name"]: tool for tool in described_tools(offered)}
             waiting += reversed(list(_held_by(value)))
     return {"tools": [*tools.values()], "prompts": _numbered("system", prompts), "models": _numbered("default", models)}
