@@ -26,7 +26,8 @@ def append(variable: str, text: str) -> None:
 def main() -> int:
     words = with_baseline_ref(shlex.split(os.environ["GATE_COMMAND"]), os.environ["GATE_BASELINE_REF"])
     report = Path(tempfile.mkdtemp(dir=os.environ["RUNNER_TEMP"]), "driftgate.md")
-    command = [sys.executable, "-m", "driftgate", *words, "--format", "github"]
+    # With -P, a file of the project's such as `secrets.py` stands in for no module, as under `driftgate` itself.
+    command = [sys.executable, "-P", "-m", "driftgate", *words, "--format", "github"]
     code = subprocess.run(command, env=os.environ | {"GITHUB_STEP_SUMMARY": str(report)}, check=False).returncode
     if code not in (0, 1, 2) or not report.exists():
         report.write_text(f"## ⛔ ERROR: Driftgate ended with no report (exit code {code}); see the log\n", "utf-8")

@@ -110,7 +110,8 @@ def act(folder, write, serve, github):
     return act
 
 
-def test_one_comment_follows_the_verdict(act, github, folder):
+def test_one_comment_follows_the_verdict(act, github, folder, write):
+    write("checkout/app/click.py", "raise SystemExit(3)")
     assert act(install="true", extras="postgres")[0] == 0
     assert (folder / "site/driftgate/version.py").exists()
     (passed,) = github.own

@@ -84,6 +84,20 @@ def test_spans_in_any_order_split_and_repeated_make_one_trace(served, seed):
     assert trace["incomplete"] is False
 
 
+def test_a_service_that_only_stood_in_for_the_agent_is_not_listed(served):
+    for each in (span("12" * 16, 2, 1, CHAT), span("12" * 16, 1, 0, {"gen_ai.agent.name": "late"})):
+        post(served, json.dumps(request(each)).replace("shop", "stand-in").encode())
+    post(served, json.dumps(request(span("34" * 16, 1, 0, CHAT))).replace("service.name", "gen_ai.agent.name").encode())
+    assert served.api("GET", f"/traces/{'34' * 16}")["agent_name"] == "shop"
+    assert {"late", "stand-in"} & {each["agent_name"] for each in served.api("GET", "/agents")["agents"]} == {"late"}
+
+
+def test_a_key_of_the_server_is_never_stored_in_a_trace(served):
+    key = served.new_key("admin").key
+    post(served, request(span("56" * 16, 1, 0, CHAT | {"env": f"KEY={key}"})), Authorization=f"Bearer {key}")
+    assert served.api("GET", f"/traces/{'56' * 16}")["spans"][0]["attributes"]["env"] == "KEY=[REDACTED]"
+
+
 def test_a_trace_with_no_model_or_tool_is_not_listed(served):
     assert post(served, request(span("cd" * 16, 1, 0, {"http.route": "/health"}))).json() == {}
     served.api("GET", f"/traces/{'cd' * 16}", status=404)

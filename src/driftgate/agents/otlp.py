@@ -70,11 +70,16 @@ def with_events(attributes: dict[str, Any], events: list[dict[str, Any]]) -> dic
     return {key: value for event in events for key, value in event.items() if key.startswith("gen_ai.")} | attributes
 
 
+def sender_of(resource: dict[str, Any]) -> Any:
+    """Whose the spans are, unless one of them names an agent."""
+    return resource.get("gen_ai.agent.name") or resource.get("service.name")
+
+
 def otlp_spans(resource_spans: Any) -> Iterator[RawSpan | BadTrace]:
     """Of one item of `resourceSpans`. A span that cannot be read comes as its fault."""
     try:
         group = msgspec.convert(resource_spans, _ResourceSpans)
-        service = group.resource.values().get("service.name") if group.resource else None
+        service = sender_of(group.resource.values()) if group.resource else None
     except msgspec.ValidationError as error:
         yield BadTrace(f"not OTLP: {error}")
         return

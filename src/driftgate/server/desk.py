@@ -13,7 +13,7 @@ from litestar.exceptions import HTTPException, InternalServerException
 
 from driftgate.errors import DriftgateError
 from driftgate.files.json_text import BadJson, encode, parse
-from driftgate.redaction import Redactor
+from driftgate.redaction import Redactor, remember_secret
 from driftgate.server.watching import Metrics, log
 from driftgate.store.database import Conflict, NotFound, StoreUnavailable
 from driftgate.workspace.base import MAX_BODY_BYTES, Role, TooLarge, Workspace, allows
@@ -160,6 +160,8 @@ class Desk:
         key = await self.quick.run(lambda: key_for(self.workspace, secret.strip()))
         if key is None:
             raise refusal(401, "the key is unknown or revoked; `driftgate keys create` makes a new one", challenge)
+        # In a trace, a key would be there for every member to read.
+        remember_secret(secret.strip())
         call.state.key = key
         require_role(call, least)
         return key

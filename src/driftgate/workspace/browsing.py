@@ -11,8 +11,9 @@ from driftgate.agents.calls import MadeCall, tool_calls
 from driftgate.agents.traces import Trace, read_trace
 from driftgate.files.json_text import encode
 from driftgate.store.bodies import Unpacker
-from driftgate.store.tables import bodies, manifests, repairs, revisions, shapes, traces
+from driftgate.store.tables import bodies, manifests, repairs, revisions, traces
 from driftgate.store.traces import documents_by_id
+from driftgate.workspace.agent_list import agent_names_in
 from driftgate.workspace.base import Workspace
 from driftgate.workspace.repairs import RepairBatch
 from driftgate.workspace.traces import TraceFilter
@@ -73,7 +74,7 @@ def search_traces(workspace: Workspace, wanted: TraceFilter, text: str, before: 
 
 def agent_names(workspace: Workspace) -> list[str]:
     with workspace.database.read() as connection:
-        return sorted(connection.scalars(select(shapes.c.agent_name).union(select(manifests.c.agent_name))))
+        return agent_names_in(connection)
 
 
 def repairs_of(workspace: Workspace, agent_name: str, limit: int, offset: int) -> list[RepairBatch]:
