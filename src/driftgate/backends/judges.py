@@ -46,7 +46,7 @@ class ChatJudge(Backend[ModelSettings]):
         name, messages = request.case.input
         form, usage, fault = FORMS[name], None, ""
         for _ in range(self._attempts):
-            reminder = f"\n\nYour last reply could not be used: {fault}." * bool(fault)
+            reminder = f"\n\nYour last reply could not be used: {fault}." if fault else ""
             try:
                 completion = await self._chat.complete(
                     [messages[0] | {"content": messages[0]["content"] + reminder}, *messages[1:]], schema=form.schema()
@@ -91,10 +91,11 @@ class NliJudge(Backend[NliSettings]):
 
 def judge_backends(settings: JudgeSettings) -> dict[str, Backend[Any]]:
     """The judge and then its fallback, by the names that records give them."""
-    backends, setting = dict[str, Backend[Any]](), Setting(None, [])
+    backends = dict[str, Backend[Any]]()
+    setting = Setting(None, [])
     for index, member in enumerate(settings.members):
         assert isinstance(member, ModelSettings | NliSettings)
-        backends[f"{member.provider}/{member.model}" + " (fallback)" * bool(index)] = (
+        backends[f"{member.provider}/{member.model}" + (" (fallback)" if index else "")] = (
             NliJudge(member, setting)
             if isinstance(member, NliSettings)
             else ChatJudge(member, setting, settings.attempts)

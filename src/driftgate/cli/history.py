@@ -171,7 +171,8 @@ def history(
     from driftgate.project.reports import diff_reports, find_report, load_report
     from driftgate.render.history import case_lines
 
-    reporting, project = options.Reporting(arguments), _around(config)
+    reporting = options.Reporting(arguments)
+    project = _around(config)
     options.refuse_given(
         ["newer", "run_id", "older", "output", "fail_on_warn"] if case_id else ["limit", "fail_on_warn"],
         "does not go with the other options",
@@ -228,7 +229,8 @@ def copy(target: str, source: str | None, config: Path | None) -> None:
     from driftgate.store.database import Database
 
     load_dotenv(Path(), (project := _around(config)).root)
-    origin, destination = Database(source) if source else workspace_of(project).database, Database(target)
+    origin = Database(source) if source else workspace_of(project).database
+    destination = Database(target)
     counts = copy_store(origin, destination)
     destination.close()
     copied = ", ".join(plural(counts[f"{noun}s"], noun) for noun in ("trace", "manifest", "dataset", "key"))

@@ -40,10 +40,8 @@ def _report_format(context: click.Context, parameter: click.Parameter, name: str
 
 
 def _format_option(name: str, choices: list[str], **settings: Any) -> Callable[[Any], Any]:
-    kind, told = (
-        click.Choice(choices, case_sensitive=False),
-        "What to print; text and table are other names for terminal.",
-    )
+    kind = click.Choice(choices, case_sensitive=False)
+    told = "What to print; text and table are other names for terminal."
     return click.option("--format", "-f", name, type=kind, is_eager=True, help=told, **settings)
 
 

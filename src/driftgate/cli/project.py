@@ -53,7 +53,7 @@ def run(contract: str | None, given: str | None, **arguments: Any) -> int:
     options.refuse_given(["only"] if contract else [], "does not go with a CONTRACT")
     options.refuse_given([] if arguments["upload"] else ["base_url", "api_key"], "needs --upload")
     if arguments["dry_run"]:
-        formats = ["format"] * (arguments["format"] not in ("terminal", "json"))
+        formats = ["format"] if arguments["format"] not in ("terminal", "json") else []
         options.refuse_given(["upload", "output", "ray", *formats], "does not go with --dry-run")
     from driftgate.project.running import select_contracts
 
@@ -81,7 +81,8 @@ def run_selected(
     from driftgate.project.running import run_project
     from driftgate.project.session import Options
 
-    reporting, output = options.Reporting(arguments), project.regtrace and project.regtrace.config.output
+    reporting = options.Reporting(arguments)
+    output = project.regtrace and project.regtrace.config.output
     ci = in_ci(project) if ci is None else ci
     colour = {"always": True, "never": False}.get(output.color if output else "auto")
     console.set_style(colour=False if ci and colour is None else colour, quiet=quiet)

@@ -58,10 +58,8 @@ class Reporting:
         from driftgate.files.atomic import write_atomically
         from driftgate.render.documents import Rendering
 
-        rendering, name = (
-            Rendering(document, self.verbose, self.fail_on_warn, self._fail_on, as_json),
-            self._file_format,
-        )
+        rendering = Rendering(document, self.verbose, self.fail_on_warn, self._fail_on, as_json)
+        name = self._file_format
         if self.output:
             write_atomically(self.output, rendering.chunks(name))
             console.say(f"report written to {self.output}")

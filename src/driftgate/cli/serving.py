@@ -51,7 +51,8 @@ def serve(host: str, port: int, sample_rate: float, max_cost: float | None, conf
     # The server passes a signal on once it has shut down, and that is no failure.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: server.stop())
-    key, link = first_key(workspace), sign_in_link(workspace, server.url)
+    key = first_key(workspace)
+    link = sign_in_link(workspace, server.url)
     lines = [f"Admin key, shown only this once: {key.key}"] if key else []
     lines += [f"Dashboard: {link}"] if link else []
     console.show_lines([*lines, f"Serving {workspace.database.name} at {server.url}"])

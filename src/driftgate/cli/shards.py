@@ -18,7 +18,8 @@ def merge(reports: tuple[str, ...], **arguments: Any) -> int:
     from driftgate.project import merging
     from driftgate.project.reports import find_report
 
-    reporting, paths = options.Reporting(arguments), [find_report(report) for report in reports]
+    reporting = options.Reporting(arguments)
+    paths = [find_report(report) for report in reports]
     reporting.check_output(paths)
     return reporting.deliver(merging.merge(paths))
 

@@ -110,7 +110,7 @@ class Terms(Settings, frozen=True):
         for block, limits in (("requirements", self.requirements), ("warnings", self.warnings)):
             blocks |= {block: limits, f"{block}.per_segment": limits.per_segment}
             labels = self.decision.all_labels if self.decision else []
-            for label in limits.per_label.keys() - {*labels, *[gates.EVERY_LABEL] * bool(labels)}:
+            for label in limits.per_label.keys() - {*labels, *([gates.EVERY_LABEL] if labels else [])}:
                 yield (
                     f"{block}.per_label.{label}",
                     f"no label; {suggest(label, labels)}" if labels else "needs a `decision` block",
@@ -118,17 +118,21 @@ class Terms(Settings, frozen=True):
         for block, found in blocks.items():
             if self.decision and getattr(found, "per_evaluator", None):
                 yield f"{block}.per_evaluator", "a decision has no evaluators"
-            for key in found.limits() if found else ():
-                if key in gates.DECISION_GATES and not self.decision:
-                    yield f"{block}.{key}", "needs a `decision` block; text answers have min_pass_rate and min_score"
-                elif key in gates.TEXT_GATES and self.decision:
-                    yield f"{block}.{key}", "is for text answers; a decision has min_accuracy"
-                elif key in gates.PROBABILITY_GATES and (lack := self._lacks_probabilities()):
-                    yield f"{block}.{key}", lack
-                elif key in gates.SELECTIVE_GATES and no_threshold:
-                    yield f"{block}.{key}", "needs evaluation.confidence_threshold"
-                elif key == "max_ordinal_mae" and self.kind != "score":
-                    yield f"{block}.{key}", "needs a decision of type 'score'"
+            if found:
+                for key in found.limits():
+                    if key in gates.DECISION_GATES and not self.decision:
+                        yield (
+                            f"{block}.{key}",
+                            "needs a `decision` block; text answers have min_pass_rate and min_score",
+                        )
+                    elif key in gates.TEXT_GATES and self.decision:
+                        yield f"{block}.{key}", "is for text answers; a decision has min_accuracy"
+                    elif key in gates.PROBABILITY_GATES and (lack := self._lacks_probabilities()):
+                        yield f"{block}.{key}", lack
+                    elif key in gates.SELECTIVE_GATES and no_threshold:
+                        yield f"{block}.{key}", "needs evaluation.confidence_threshold"
+                    elif key == "max_ordinal_mae" and self.kind != "score":
+                        yield f"{block}.{key}", "needs a decision of type 'score'"
         for block in ("requirements", "warnings", "segment_requirements", "segment_warnings"):
             if no_threshold and getattr(self.production, block).min_threshold_coverage is not None:
                 yield f"production.{block}.min_threshold_coverage", "needs evaluation.confidence_threshold"

@@ -46,9 +46,11 @@ def read_dataset(contract: Contract, source: DatasetSource | None, reader: Reade
             rows, digest = read_rows(path, reader)
         elif source is not None:
             listed = plain(source)
-            rows, digest = Block(listed, Document("dataset", listed), ()), digest_of(encode(listed))
+            rows = Block(listed, Document("dataset", listed), ())
+            digest = digest_of(encode(listed))
         elif terms.cases:
-            rows, digest = terms.cases, digest_of(encode(terms.cases.value))
+            rows = terms.cases
+            digest = digest_of(encode(terms.cases.value))
         else:
             return None
         dataset = Dataset([], path, digest, rows, {})

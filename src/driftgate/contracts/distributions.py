@@ -13,7 +13,11 @@ SLACK = 1e-12
 def check_distribution(value: Any, labels: Sequence[str], tolerance: float) -> dict[str, float]:
     """The probabilities in label order. They are never rescaled or clipped."""
     if type(value) is not dict:
-        hint = "; for a classifier that gives only a label, set decision.answers to 'label'" * isinstance(value, str)
+        hint = (
+            "; for a classifier that gives only a label, set decision.answers to 'label'"
+            if isinstance(value, str)
+            else ""
+        )
         raise InvalidResponse(f"expected a probability for each label, got {preview(value)}{hint}")
     if [*value] != labels:
         if value.keys() != set(labels):
@@ -25,7 +29,7 @@ def check_distribution(value: Any, labels: Sequence[str], tolerance: float) -> d
             return check_distribution(_as_floats(value), labels, tolerance)
         total += probability
     if not -SLACK - tolerance <= total - 1.0 <= tolerance + SLACK:
-        hint = "; if they are rounded, raise evaluation.probability_tolerance" * (abs(total - 1) <= 0.1)
+        hint = "; if they are rounded, raise evaluation.probability_tolerance" if abs(total - 1) <= 0.1 else ""
         raise InvalidResponse(f"the probabilities sum to {total:.6g}, not to 1 within {tolerance:g}{hint}")
     return value  # type: ignore[no-any-return]
 

@@ -43,7 +43,8 @@ def _member_faults(member: BackendSettings) -> Faults:
 
 
 def read_judge(block: Block, reader: Reader) -> JudgeSettings | None:
-    problems_before, given = len(reader.problems), block.value if isinstance(block.value, dict) else {}
+    problems_before = len(reader.problems)
+    given = block.value if isinstance(block.value, dict) else {}
     own = {key: value for key, value in given.items() if normal_key(key) in JudgeOptions.__struct_fields__}
     options = reader.read(block.inner(own), JudgeOptions) or JudgeOptions()
     first = block.inner({key: value for key, value in given.items() if key not in own})

@@ -48,10 +48,8 @@ def read_rows(location: Path, reader: Reader) -> tuple[Block, str]:
     else:
         file = read_text(path)
         reader.notices += file.notices
-        document, digest = (
-            read_json_lines(file) if suffix in (".jsonl", ".ndjson") else Document.parse(file),
-            file.digest,
-        )
+        document = read_json_lines(file) if suffix in (".jsonl", ".ndjson") else Document.parse(file)
+        digest = file.digest
     reader.problems += document.faults
     rows = Block(document.value, document, ())
     if isinstance(rows.value, dict) and "input" in rows.value:
@@ -85,11 +83,13 @@ def _read_table(path: Path, sheet: str | None, reader: Reader) -> tuple[Document
     try:
         if path.suffix.lower() == ".xlsx":
             data = read_bytes(path)
-            table, digest = tables.read_workbook(path, data, sheet, header_score), digest_of(data)
+            table = tables.read_workbook(path, data, sheet, header_score)
+            digest = digest_of(data)
         else:
             file = read_text(path)
             reader.notices += file.notices
-            table, digest = tables.read_delimited(file, header_score), file.digest
+            table = tables.read_delimited(file, header_score)
+            digest = file.digest
     except tables.NoHeader:
         message = "found no header row with an 'input' column; name the columns, for example: id,input,expected"
         raise InvalidInput.at(path, None, message) from None

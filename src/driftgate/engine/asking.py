@@ -53,7 +53,7 @@ class Asker(Service):
             from driftgate.providers.chat import chat_class
 
             if issubclass(chat := chat_class(settings.provider), HttpChat):
-                yield from [chat.url_variable, *[chat.key_variable] * (settings.api_key_env is msgspec.UNSET)]
+                yield from [chat.url_variable, *([chat.key_variable] if settings.api_key_env is msgspec.UNSET else [])]
 
     async def open(self) -> None:
         if isinstance(self._backend, _Uncompiled):

@@ -31,7 +31,7 @@ class Budget:
                 self._in_flight += 1
                 return amount
             if not self._in_flight:
-                advice = "; a lower `max_tokens` lowers that" * (amount == worst)
+                advice = "; a lower `max_tokens` lowers that" if amount == worst else ""
                 raise OverBudget(
                     f"stopped before passing --max-cost {self._limit:g}: ${self.spent:.6g} is spent, "
                     f"and the next call could cost ${amount:.6g}{advice}"

@@ -23,9 +23,10 @@ class Placement(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     worker_env: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for name in Placement.__struct_fields__[1:] if self.ray is None else ():
-            if getattr(self, name) not in (None, ()):
-                raise DriftgateError(f"--{name.replace('_', '-')} is for Ray's workers; add --ray")
+        if self.ray is None:
+            for name in Placement.__struct_fields__[1:]:
+                if getattr(self, name) not in (None, ()):
+                    raise DriftgateError(f"--{name.replace('_', '-')} is for Ray's workers; add --ray")
         if self.ray is not None and not self.ray.strip():
             raise DriftgateError("--ray is empty; give a cluster's address, or `local`")
 

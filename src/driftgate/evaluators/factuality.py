@@ -14,8 +14,10 @@ if TYPE_CHECKING:
 
 def grade_of(finding: "Finding") -> Grade:
     """What could not be established does not pass."""
-    advice = "; the rules cannot tell whether it means the same, and a judge could settle it" * (
-        finding.outcome == "open"
+    advice = (
+        "; the rules cannot tell whether it means the same, and a judge could settle it"
+        if finding.outcome == "open"
+        else ""
     )
     return Grade(finding.outcome == "agrees", finding.reason + advice, finding.score)
 

@@ -99,7 +99,8 @@ class Format(Evaluator, frozen=True, kw_only=True):
 
     def grade(self, subject: Subject) -> Grade:
         expected = subject.case.expected
-        wanted, wanted_json = "" if expected is None else as_text(expected), container_of(expected)
+        wanted = "" if expected is None else as_text(expected)
+        wanted_json = container_of(expected)
         text = as_text(subject.output)
         if wanted and wanted.strip() == text.strip():
             return Grade(True, "is the expected answer")

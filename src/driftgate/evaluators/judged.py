@@ -51,7 +51,8 @@ async def _ruled(judge: Judge, task: str, material: dict[str, Any], threshold: f
     else:
         passed = ruling.passed is not False and score >= (_PASS_MARK if threshold is None else threshold)
     reason = ruling.reason or ruling.explanation or f"the judge scored it {score:g}"
-    reason += " (the judge did not say how sure it is)" * (ruling.confidence is None)
+    if ruling.confidence is None:
+        reason += " (the judge did not say how sure it is)"
     return Grade(passed, reason, score, judge=name, confidence=ruling.confidence or 0.0, usage=usage)
 
 
@@ -116,7 +117,7 @@ class JudgedFactuality(Factuality, frozen=True, kw_only=True):
     def bind(self, resources: Resources) -> Check:
         if self.mode == "json_structural":
             return self.grade
-        settle = _settling(self, resources.judge, _FACTS + _NO_EXTRAS * (self.mode == "strict"), {})
+        settle = _settling(self, resources.judge, _FACTS + (_NO_EXTRAS if self.mode == "strict" else ""), {})
 
         def check(subject: Subject) -> Grade | Awaitable[Grade]:
             if isinstance(expected := subject.case.expected, str) and not expected.strip():
@@ -181,7 +182,8 @@ class JudgedTone(Tone, frozen=True, kw_only=True):
             if aspects and resources.judge.kind == "chat":
                 return _ruled(resources.judge, task, _material(subject) | {"context": None}, self.threshold)
             grade = self.grade(subject)
-            grade.reason += "; only a judge can read `profile`" * bool(self.profile and aspects)
+            if self.profile and aspects:
+                grade.reason += "; only a judge can read `profile`"
             return grade
 
         return check

@@ -50,7 +50,7 @@ class PythonCheck(Evaluator, frozen=True, kw_only=True):
             try:
                 async with asyncio.timeout(self.timeout_s):
                     arguments = {name: offered[name] for name in named} | self.kwargs
-                    return self._grade(await call(*[offered["output"]] * first, **arguments))
+                    return self._grade(await call(*([offered["output"]] if first else []), **arguments))
             except AssertionError as error:
                 return Grade(False, str(error) or f"an assertion in {self.function} failed")
 

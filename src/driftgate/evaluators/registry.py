@@ -45,7 +45,8 @@ def read_evaluators(block: Block, reader: Reader) -> list[Listed]:
     for item in [block.inner(value, index) for index, value in enumerate(block.value)] if is_list else [block]:
         is_mapping = isinstance(item.value, dict) and item.value
         for key, written in item.value.items() if is_mapping else [(as_text(item.value), None)]:
-            name, place = normal_key(key), item.inner(written, key) if is_mapping else item
+            name = normal_key(key)
+            place = item.inner(written, key) if is_mapping else item
             if name not in EVALUATORS:
                 owners = [other for other in item.value if normal_key(other) in EVALUATORS] if is_mapping else []
                 advice = (

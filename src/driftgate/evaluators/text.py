@@ -49,7 +49,8 @@ class Equals(Evaluator, frozen=True, kw_only=True):
         return self.value is None
 
     def grade(self, subject: Subject) -> Grade:
-        wanted, got = subject.case.expected if self.value is None else self.value, subject.output
+        wanted = subject.case.expected if self.value is None else self.value
+        got = subject.output
         if isinstance(wanted, str) and isinstance(got, str):
             return self._compare_text(wanted, got)
         # A table cell or a model holds 42 as "42", so text beside a value is read as JSON.
@@ -126,7 +127,7 @@ class Contains(_Search, frozen=True, kw_only=True):
             raise CannotJudge("`expected` is empty, and every answer contains that; use `equals`")
         found = self.found(needles, subject, self.ignore_case)
         if missing := [needle for needle in needles if needle not in found]:
-            hint = "; only the letter case differs" * (self.found(missing, subject, True) == missing)
+            hint = "; only the letter case differs" if self.found(missing, subject, True) == missing else ""
             return Grade(False, f"the {self.where} lacks {_listed(missing)}{hint}", len(found) / len(needles))
         return Grade(True, f"the {self.where} contains {_listed(needles)}")
 

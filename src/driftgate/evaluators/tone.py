@@ -45,7 +45,9 @@ def _voice(text: str) -> _Voice:
     marks: dict[str, list[str]] = {name: [] for name in _LISTS}
     for word in [*filter(_LIST_OF.__contains__, _WORD.findall(lowered)), *_PHRASES.findall(lowered)]:
         marks[_LIST_OF[word]].append(word)
-    marks["casual"] += ["!!"] * ("!!" in text) + ["all capitals"] * (text.isupper() and text.count(" ") > 2)
+    marks["casual"] += (["!!"] if "!!" in text else []) + (
+        ["all capitals"] if text.isupper() and text.count(" ") > 2 else []
+    )
     is_english = text.isascii()
     if not is_english:
         from driftgate.evaluators.facts.language import language_of
@@ -117,10 +119,8 @@ class Tone(Evaluator, frozen=True, kw_only=True):
     threshold: Probability = 0.7
 
     def grade(self, subject: Subject) -> Grade:
-        expected, text = (
-            "" if subject.case.expected is None else as_text(subject.case.expected),
-            as_text(subject.output),
-        )
+        expected = "" if subject.case.expected is None else as_text(subject.case.expected)
+        text = as_text(subject.output)
         weights = {name: getattr(self.sub_dimension_weights, name) for name in _DIMENSIONS}
         enabled = [name for name in _DIMENSIONS if getattr(self.sub_dimensions, name) and weights[name]]
         if not enabled:

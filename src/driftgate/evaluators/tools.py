@@ -79,7 +79,8 @@ class ToolCalls(Evaluator, frozen=True, kw_only=True):
             raise CannotJudge("the backend did not say which tools it called; give `tool_calls`, and [] for none")
         compared = {call.name for call in (*self.includes, *self.never) if isinstance(call, Call) and call.args}
         require_arguments(call for call in calls if call["name"] in compared)
-        faults, made = list(self._faults(calls)), summarise([_shown(call) for call in calls]) or "no tool"
+        faults = list(self._faults(calls))
+        made = summarise([_shown(call) for call in calls]) or "no tool"
         return Grade(not faults, f"{summarise(faults)}. It called {made}" if faults else f"called {made}")
 
     def _faults(self, calls: list[dict[str, Any]]) -> Iterator[str]:

@@ -56,7 +56,10 @@ class Population:
                     raise DriftgateError(cannot_segment(key))
 
     def _add(self, batch: list[tuple[int, Row]], keep: Callable[[list[Record]], None] | None) -> None:
-        records, groups, keys, normalise = [], defaultdict(list), self._keys, self._normalise
+        records = []
+        groups = defaultdict(list)
+        keys = self._keys
+        normalise = self._normalise
         for position, (line, row) in batch:
             try:
                 try:

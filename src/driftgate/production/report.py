@@ -94,7 +94,8 @@ class Analysis(msgspec.Struct):
         return Baseline(source, path, digest, metrics.counts.total, metrics, mixes)
 
     def report(self, population: Population, dataset: RecordsInfo, baseline: Baseline | None) -> CheckReport:
-        config, figures = self.config, Figures(on_bound=self.evaluation.gate_on == "bound")
+        config = self.config
+        figures = Figures(on_bound=self.evaluation.gate_on == "bound")
         metrics = measure(population.tallies, self.contract.labels, self.evaluation, figures)
         drift = self._drift(metrics, baseline.metrics, figures) if baseline else Drift()
         segments = list(self._segments(population, baseline))
@@ -151,7 +152,8 @@ class Analysis(msgspec.Struct):
             drift = figures.add(
                 "label_tv_distance", self._label_drift(metrics.label_mix, earlier.get((key, segment_value(value)), {}))
             )
-            gated, checks = metrics.counts.total >= config.min_segment_size, []
+            gated = metrics.counts.total >= config.min_segment_size
+            checks = []
             if gated:
                 checks += figures.check(config.segment_requirements.limits(), "requirement")
                 checks += figures.check(config.segment_warnings.limits(), "warning")

@@ -70,7 +70,8 @@ class Against:
         # As in a stored record, from which baselines are made.
         self._job.load_environment()
         cases, redactor = self._job.dataset.cases, Redactor()
-        inputs, expected = redactor.value([case.input for case in cases]), [case.expected for case in cases]
+        inputs = redactor.value([case.input for case in cases])
+        expected = [case.expected for case in cases]
         expected = expected if self._job.contract.terms.decision else redactor.value(expected)
         return list(map(identify, [case.id for case in cases], inputs, expected))
 
@@ -113,7 +114,8 @@ class Against:
             if _asks_less(standing, was) or standing.accepted not in (None, was and was.accepted):
                 accepted[case_id] = standing.accepted
         dropped = [case_id for case_id in then.earlier if required and case_id not in self._earlier]
-        reasons, removed = self._found.baseline.removed if self._found else {}, then.removed + dropped
+        reasons = self._found.baseline.removed if self._found else {}
+        removed = then.removed + dropped
         accepted |= {case_id: reasons[case_id] for case_id in removed if case_id in reasons}
         return SinceRef(ref, accepted, removed, then.edited)
 

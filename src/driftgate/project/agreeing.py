@@ -41,5 +41,6 @@ async def measure_agreement(
     unlabelled = len(job.dataset.cases) - len(labels)
     job.dataset = msgspec.structs.replace(job.dataset, cases=[case for case in job.dataset.cases if case.id in labels])
     found = agreement(await run_test(session, keep=False), labels, evaluator, limits)
-    found.notices += [f"{unlabelled} cases have no label and were left out."] * bool(unlabelled)
+    if unlabelled:
+        found.notices.append(f"{unlabelled} cases have no label and were left out.")
     return found

@@ -93,7 +93,8 @@ def _pinned_in_config(contract: Contract, project: Project) -> Found | None:
 
 
 def last_passing(contract: Contract, project: Project) -> Found | None:
-    state, settings = State(project.root), contract.terms.regression
+    state = State(project.root)
+    settings = contract.terms.regression
     index = index_of(project)
     for path in (path for path in index.unreadable if state.handed_on(path.stem).exists()):
         raise DriftgateError(f"{path} may be the baseline, and cannot be read; restore it, or delete it to go without")
@@ -103,7 +104,7 @@ def last_passing(contract: Contract, project: Project) -> Found | None:
     branch = git_position(contract.folder)[1]
     preferred = (branch, settings.fallback_branch) if settings.branch_aware else ()
     entry = next((entry for wanted in preferred for entry in passing if entry.branch == wanted), passing[0])
-    notices = [f"The baseline is from the branch {entry.branch}."] * bool(entry.branch and entry.branch != branch)
+    notices = [f"The baseline is from the branch {entry.branch}."] if entry.branch and entry.branch != branch else []
     if (days := (datetime.now(UTC) - datetime.fromisoformat(entry.started_at)).days) > _STALE_DAYS:
         notices.append(f"The baseline is {days} days old.")
     path = state.handed_on(entry.run_id)

@@ -121,7 +121,8 @@ def _analysis(contract: Contract) -> Analysis:
 
 def check_records(source: ContractSource, dataset: Path, baseline: Path | None, *, keep_records: bool) -> CheckReport:
     contract = load_contract(source)
-    file, records = _RecordsFile(dataset), Spool() if keep_records else None
+    file = _RecordsFile(dataset)
+    records = Spool() if keep_records else None
     earlier = _baseline(baseline, contract) if baseline else None
     population = file.population(contract, records)
     report = _analysis(contract).report(

@@ -124,8 +124,9 @@ def load_dotenv(*folders: Path) -> None:
 
 def unload_dotenv() -> None:
     """The next contract would otherwise be tested with this one's addresses and keys, which stay secret."""
-    for secret in Redactor().found_in("\n".join(_from_dotenv.values())) if _from_dotenv else ():
-        remember_secret(secret)
+    if _from_dotenv:
+        for secret in Redactor().found_in("\n".join(_from_dotenv.values())):
+            remember_secret(secret)
     while _from_dotenv:
         name, value = _from_dotenv.popitem()
         if os.environ.get(name) == value:

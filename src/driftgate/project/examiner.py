@@ -40,7 +40,8 @@ class Examiner:
         return await (self._decide_all if self.contract.labels else self._answer_all)(requests, task)
 
     async def _decide_all(self, requests: Sequence[Request], task: str) -> list[CaseResult]:
-        backend, replies = self.session.job.backend, await self.engine.ask_all(requests, task)
+        backend = self.session.job.backend
+        replies = await self.engine.ask_all(requests, task)
         if served := backend.served(reply.answer for reply in replies if reply.answer):
             self.backend.details |= served
             self.backend.model_version = backend.model_version

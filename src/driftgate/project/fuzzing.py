@@ -47,10 +47,8 @@ def scene_of(examiner: Examiner, text_field: str | None) -> Scene:
 
 
 def _framings(cases: Sequence[Case]) -> dict[str, Framing]:
-    redactor, framed = (
-        Redactor(),
-        (case for case in cases if case.system_prompt is not None or case.context is not None),
-    )
+    redactor = Redactor()
+    framed = (case for case in cases if case.system_prompt is not None or case.context is not None)
     return {case.id: Framing(*redactor.value([case.system_prompt, case.context])) for case in framed}
 
 
@@ -98,7 +96,8 @@ class Fuzzer:
         scene = scene_of(self._examiner, self._fuzz.text_field)
         originals = {case.id: (case, outcome_of(result)) for case, result in zip(cases, results, strict=True)}
         for name, settings in self._properties.items():
-            transformation, comparer = TRANSFORMATIONS[name](settings, scene), Comparer(settings)
+            transformation = TRANSFORMATIONS[name](settings, scene)
+            comparer = Comparer(settings)
             pairs = await self._draw(name, transformation, cases, run.skipped)
             for pair in pairs:
                 pair.error = pair.error or (None if originals[pair.case_id][1] else _ORIGINAL_ERRORED)
@@ -108,7 +107,9 @@ class Fuzzer:
                 for p in asked
             ]
             for pair, found in zip(asked, await self._examiner.examine_all(requests, name), strict=True):
-                pair.result, pair.answer, pair.error = found.result, text_answer(found), found.error
+                pair.result = found.result
+                pair.answer = text_answer(found)
+                pair.error = found.error
                 comparer.judge(pair, originals[pair.case_id][1])
             if self._fuzz.minimize and transformation.shrinks:
                 await self._minimise([pair for pair in asked if pair.violations], originals, transformation, comparer)

@@ -70,7 +70,8 @@ def _entry(path: Path, state: State) -> Entry | None:
         head = msgspec.json.decode(read_bytes(path), type=_Head)
     except (msgspec.DecodeError, UnicodeError, InvalidInput):
         return None
-    where, command = head.provenance, head.mode if bytes(head.regression) == b"null" else "run"
+    where = head.provenance
+    command = head.mode if bytes(head.regression) == b"null" else "run"
     backend = "/".join(filter(None, (head.backend.provider, head.backend.model)))
     about = (head.run_id, head.contract.name, head.contract.version, where.started_at or head.created_at, head.status)
     return Entry(

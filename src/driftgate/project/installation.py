@@ -35,13 +35,14 @@ class Source:
         if not (text := distribution.read_text("direct_url.json")):
             return None
         found = json.loads(text)
-        vcs, editable = found.get("vcs_info", {}), found.get("dir_info", {}).get("editable", False)
+        vcs = found.get("vcs_info", {})
+        editable = found.get("dir_info", {}).get("editable", False)
         ref, commit = vcs.get("requested_revision"), vcs.get("commit_id")
         return cls(found["url"], vcs.get("vcs"), ref, commit, found.get("subdirectory"), editable)
 
     def at(self, ref: str | None) -> str:
-        address = f"{self.vcs}+{self.url}" + f"@{ref}" * bool(ref) if self.vcs else self.url
-        return address + f"#subdirectory={self.subdirectory}" * bool(self.subdirectory)
+        address = f"{self.vcs}+{self.url}" + (f"@{ref}" if ref else "") if self.vcs else self.url
+        return address + (f"#subdirectory={self.subdirectory}" if self.subdirectory else "")
 
 
 def installed() -> dict[str, metadata.Distribution]:
@@ -64,7 +65,9 @@ class Installation:
                 f"this copy runs from its source in {PACKAGE.parent}: update that with git, "
                 "or remove it with the installer that you used"
             )
-        self.distribution, self.version, self.source = own, own.version, Source.of(own)
+        self.distribution = own
+        self.version = own.version
+        self.source = Source.of(own)
         self._is_users = PACKAGE.parent.resolve() == Path(site.getusersitepackages()).resolve()
         if not self._is_users and PACKAGE.parent.resolve() != Path(sysconfig.get_path("purelib")).resolve():
             raise DriftgateError(f"this copy lies in {PACKAGE.parent}, which no installer manages for this Python")
@@ -72,9 +75,11 @@ class Installation:
         self.installer: Literal["uv tool", "pipx", "uv pip", "pip"] = "pip"
         # As a mere dependency of another tool, it must not replace or remove that tool.
         if UV_RECEIPT.exists() and Path(sys.prefix).name == NAME:
-            self.installer, self._receipt = "uv tool", tomllib.loads(UV_RECEIPT.read_text("utf-8"))["tool"]
+            self.installer = "uv tool"
+            self._receipt = tomllib.loads(UV_RECEIPT.read_text("utf-8"))["tool"]
         elif PIPX_RECEIPT.exists():
-            self.installer, self._receipt = "pipx", json.loads(PIPX_RECEIPT.read_bytes())["main_package"]
+            self.installer = "pipx"
+            self._receipt = json.loads(PIPX_RECEIPT.read_bytes())["main_package"]
             if self._receipt["package"] != NAME:
                 raise DriftgateError(f"this copy is part of pipx's '{self._receipt['package']}'; use pipx on that")
         elif (own.read_text("INSTALLER") or "").strip() == "uv":
@@ -84,7 +89,7 @@ class Installation:
         """A command on this environment's packages alone."""
         if self.installer.startswith("uv"):
             return ["uv", "pip", verb, "--python", sys.executable, *arguments]
-        user = ["--user"] * (self._is_users and verb == "install")
+        user = ["--user"] if self._is_users and verb == "install" else []
         pip = ["pipx", "runpip", Path(sys.prefix).name] if self.installer == "pipx" else [sys.executable, "-m", "pip"]
         return [*pip, verb, *user, *arguments]
 
@@ -104,13 +109,13 @@ class Installation:
         if self.installer == "uv pip":
             return [self.pip("install", "--reinstall-package", NAME, wanted)]
         # pip leaves a package alone if only its commit differs. An old pip refuses a name before `git+file:///`.
-        again = [self.pip("install", "--force-reinstall", "--no-deps", address)] * same_version
+        again = [self.pip("install", "--force-reinstall", "--no-deps", address)] if same_version else []
         return [self.pip("install", address), *again]
 
     def uninstall(self) -> Command:
         if self.installer in ("uv tool", "pipx"):
             return [*self.installer.split(), "uninstall", Path(sys.prefix).name]
-        return self.pip("uninstall", *["--yes"] * (self.installer == "pip"), NAME)
+        return self.pip("uninstall", *(["--yes"] if self.installer == "pip" else []), NAME)
 
 
 def _extras(entry: dict[str, Any]) -> str:
@@ -123,4 +128,7 @@ def _beside(entry: dict[str, Any]) -> list[str]:
     if source and source.is_editable:
         return ["--with-editable", source.url]
     place = f" @ {source.at(source.ref)}" if source else entry.get("specifier", "")
-    return ["--with", entry["name"] + _extras(entry) + place + f" ; {entry.get('marker')}" * ("marker" in entry)]
+    return [
+        "--with",
+        entry["name"] + _extras(entry) + place + (f" ; {entry.get('marker')}" if "marker" in entry else ""),
+    ]

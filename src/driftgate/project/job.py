@@ -163,7 +163,8 @@ def load_job(
     contract, reader = loader.contract, loader.reader
     built: Backend[Any] | None = None
     if callable(backend):
-        name, built = "python", registry.from_function(backend, loader.setting)
+        name = "python"
+        built = registry.from_function(backend, loader.setting)
     else:
         name = backend or DEFAULT_BACKEND
         if name == RECORDED:

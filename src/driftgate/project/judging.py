@@ -45,11 +45,14 @@ class Checklist:
         self._bind(reader, code=False)
         self._check_judge(judge, reader)
         blocks = ("requirements", "warnings", "regression", "regression.warnings")
-        for block in blocks if dataset and not reader.problems else ():
-            for name in attrgetter(block)(contract.terms).per_evaluator.keys() - self.names:
-                reader.refuse(
-                    contract.root, f"no such evaluator; {suggest(name, self.names)}", f"{block}.per_evaluator.{name}"
-                )
+        if dataset and not reader.problems:
+            for block in blocks:
+                for name in attrgetter(block)(contract.terms).per_evaluator.keys() - self.names:
+                    reader.refuse(
+                        contract.root,
+                        f"no such evaluator; {suggest(name, self.names)}",
+                        f"{block}.per_evaluator.{name}",
+                    )
 
     @property
     def _listed(self) -> list[Listed]:
@@ -82,7 +85,8 @@ class Checklist:
     def _assign(self, dataset: Dataset, reader: Reader, *, complete: bool) -> None:
         unused = 0
         for case in dataset.cases:
-            problems_before, place = len(reader.problems), dataset.place_of(case)
+            problems_before = len(reader.problems)
+            place = dataset.place_of(case)
             common = self._shared + self._read_own(case.evaluators, place, reader)
             applying = []
             for index, turn in enumerate(case.turns or ()):

@@ -21,7 +21,8 @@ def build_paraphraser(contract: Contract, setting: Setting, seed: int, reader: R
     """None if it has problems, which are left in `reader`."""
     paraphrase = contract.terms.properties.paraphrase
     assert paraphrase
-    source, instructions = dict(paraphrase.source or {"provider": "identity"}), None
+    source = dict(paraphrase.source or {"provider": "identity"})
+    instructions = None
     block = contract.root.inner(source, "properties", "paraphrase", "source")
     if (provider := provider_of(block)) in MODEL_PROVIDERS:
         defaults = {"timeout_s": 60, "max_retries": 0} | (

@@ -70,7 +70,8 @@ def pin(project: Project, reference: str | None) -> list[Pinned]:
         raise DriftgateError("the project has no contract to pin")
     pinned = []
     for contract, record in _runs(project, contracts_of(project), reference, whole=True):
-        baseline, path = baseline_of(record, contract.terms.regression), pinned_path(contract)
+        baseline = baseline_of(record, contract.terms.regression)
+        path = pinned_path(contract)
         # A file that cannot be read is replaced.
         with contextlib.suppress(InvalidInput):
             if earlier := read_pinned(contract):
@@ -149,9 +150,10 @@ def _take_into(pinned: Baseline, record: RunRecord, contract: Contract, case_ids
     """Ids that count positions may have shifted since the pin, so a case replaces the one that it pairs with."""
     entries = {case.case_id: case for case in pinned.cases}
     places = {new.case_id: old.case_id for old, new in pair_cases(pinned.cases, _identified(record))}
-    for gone in () if record.provenance.partial else sorted(case_ids & entries.keys() - set(places.values())):
-        del entries[gone]
-        pinned.removed[gone] = reason
+    if not record.provenance.partial:
+        for gone in sorted(case_ids & entries.keys() - set(places.values())):
+            del entries[gone]
+            pinned.removed[gone] = reason
     numbered = (f"case-{number}" for number in itertools.count(len(entries) + 1))
     for case in baseline_of(record, contract.terms.regression).cases:
         if case.case_id in case_ids:

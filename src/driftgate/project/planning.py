@@ -13,7 +13,8 @@ from driftgate.runs.results import CaseResult, DecisionResult, Standing, decisio
 
 def planned_checks(job: Job, *, baseline: bool, properties: bool) -> list[Check]:
     """The checks of a run with stand-ins for answers. Only their names and levels mean anything."""
-    terms, found = job.contract.terms, find_baseline(job.contract, job.project) if baseline else None
+    terms = job.contract.terms
+    found = find_baseline(job.contract, job.project) if baseline else None
     earlier = {case.case_id: case for case in found.baseline.cases} if found else {}
     contract = ContractInfo.of(job.contract)
     results = [_stand_in(case, contract, earlier.get(case.id)) for case in job.dataset.cases]

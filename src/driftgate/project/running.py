@@ -60,7 +60,8 @@ async def run_project(
     tagged = {str(job.contract.path): job for job in jobs if job.cases_tagged(options.tags)}
     if not errors:
         require_tags(options.tags, jobs)
-    outcome, unchecked = ProjectRun(runs=[], errors=[]), list[ContractError]()
+    outcome = ProjectRun(runs=[], errors=[])
+    unchecked = list[ContractError]()
     # First, as a service that is not told of the test would store its runs as production.
     if project.agents:
         from driftgate.project.workspaces import check_agents
@@ -94,8 +95,9 @@ async def run_each(
             if options.bail and (errors or not runs[-1].passed):
                 break
     # Only now: resuming after a stop in a later job must not pay for the earlier ones again.
-    for session in sessions if not errors else ():
-        session.journal.discard()
+    if not errors:
+        for session in sessions:
+            session.journal.discard()
     return runs, errors
 
 

@@ -57,7 +57,7 @@ def _golden_case(number: int, sample: Sample) -> dict[str, Any]:
         "system_prompt": sample.get("system_prompt"),
         "expected_output": as_text(sample["expected"]),
         "actual_output": None,
-        "metrics": ["factuality", "format"] + ["tone"] * (not _is_json(sample["expected"])),
+        "metrics": ["factuality", "format"] + (["tone"] if not _is_json(sample["expected"]) else []),
         "tags": ["scaffolded"],
         "weight": 1,
     }

@@ -21,7 +21,8 @@ class Selection:
         session, cases = self._session, self._of_all_shards
         if not (part := session.options.part):
             return None
-        ids, backends = ids_hash(case.id for case in cases), await session.backends_hash()
+        ids = ids_hash(case.id for case in cases)
+        backends = await session.backends_hash()
         return Shard(*part, len(cases), ids, backends, self.is_partial, session.notices)
 
 

@@ -143,7 +143,8 @@ class Session:
         """An engine for the backend under test or for one that helps, until the session ends."""
         # Recorded outputs and listed paraphrases are here already. A mock stands in for what would be sent.
         stays = backend.free and backend.settings.provider != "mock"
-        executor, limit = self._here if stays else self._executor, self.evaluation.max_concurrency
+        executor = self._here if stays else self._executor
+        limit = self.evaluation.max_concurrency
         engine = await Engine.hosted(backend, executor, limit, self.watcher, self._budget, check)
         self._askers.append(engine.asker)
         if self.can_store and not backend.free:

@@ -55,7 +55,9 @@ def changes(project: Project, source: Path) -> Iterator[list[Path]]:
 
     Folders are watched rather than files, since an editor may save by renaming a new file over the old.
     """
-    named, usual, root = _named_files(project), watchfiles.DefaultFilter(), project.root.resolve()
+    named = _named_files(project)
+    usual = watchfiles.DefaultFilter()
+    root = project.root.resolve()
 
     def matters(change: watchfiles.Change, name: str) -> bool:
         path = Path(name)

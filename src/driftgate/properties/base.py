@@ -72,8 +72,9 @@ class Transformation(Generic[P]):
         raise NotImplementedError
 
     def smaller(self, steps: Steps) -> Iterator[Steps]:
-        for index in range(len(steps)) if len(steps) > 1 else ():
-            yield steps[:index] + steps[index + 1 :]
+        if len(steps) > 1:
+            for index in range(len(steps)):
+                yield steps[:index] + steps[index + 1 :]
 
     def variants(self, given: Any, dice: Dice) -> list[tuple[Steps, Variant]]:
         """The draws that change something, each once."""

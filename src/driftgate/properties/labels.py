@@ -23,7 +23,8 @@ _STYLES: dict[str, Callable[[str, int], str]] = {
 class OptionOrder(Transformation[properties.OptionOrder]):
     def draw(self, given: Any, dice: Dice) -> Iterator[Steps]:
         count = len(self.scene.labels)
-        orders, wanted = [list(range(count))], min(self.settings.samples, math.factorial(min(count, 6)) - 1)
+        orders = [list(range(count))]
+        wanted = min(self.settings.samples, math.factorial(min(count, 6)) - 1)
         while len(orders) <= wanted:
             if (order := dice.distinct(count, count)) not in orders:
                 orders.append(order)

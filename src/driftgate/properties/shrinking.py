@@ -41,7 +41,9 @@ async def reduce_steps(
         calls += 1
         comparer.judge(example := await ask(variant), before)
         if example.violations:
-            best, steps, candidates = example, smaller, transformation.smaller(smaller)
+            best = example
+            steps = smaller
+            candidates = transformation.smaller(smaller)
     return Reduced(**_fields(best), steps=steps, backend_calls=calls) if best else None
 
 
@@ -116,7 +118,8 @@ class TextShrinker:
         return pieces
 
     async def _still_fails(self, pieces: list[_Piece]) -> bool:
-        original, changed = "".join(left for left, _ in pieces).strip(), "".join(right for _, right in pieces)
+        original = "".join(left for left, _ in pieces).strip()
+        changed = "".join(right for _, right in pieces)
         # Deleting the last word leaves the space before it, which is no part of the change.
         if not self._spacing_is_the_change or (pieces and pieces[-1][0] == pieces[-1][1]):
             changed = changed.rstrip()

@@ -107,7 +107,8 @@ class Typos(TextEdit[properties.Typos]):
             yield [{"at": index, "word": words[index], "typo": _mistyped(words[index], dice)} for index in chosen]
 
     def edit(self, text: str, steps: Steps) -> str:
-        typos, position = {step["at"]: step["typo"] for step in steps}, iter(range(len(text)))
+        typos = {step["at"]: step["typo"] for step in steps}
+        position = iter(range(len(text)))
         return _WORD.sub(lambda match: typos.get(next(position), match[0]), text)
 
 

@@ -81,7 +81,8 @@ class AnthropicChat(HttpChat):
             "output_config": without_unset({"format": _format(schema)}),
         }
         reply = read_reply(await self.post(without_unset(body)), _Reply)
-        texts, reason = [block.text for block in reply.content if block.type == "text"], reply.stop_reason
+        texts = [block.text for block in reply.content if block.type == "text"]
+        reason = reply.stop_reason
         calls = [block for block in reply.content if block.type.endswith("tool_use")]
         return Draft(
             text="".join(texts) if texts else None,

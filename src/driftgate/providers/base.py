@@ -112,7 +112,9 @@ class BaseChat:
         elif text and text.lstrip().startswith("<think>"):
             text = None
         if draft.fault or (text is None and not draft.tool_calls):
-            raise UnusableAnswer(draft.fault or "the reply has no content" + " but thinking" * bool(draft.text), usage)
+            raise UnusableAnswer(
+                draft.fault or "the reply has no content" + (" but thinking" if draft.text else ""), usage
+            )
         return Completion(
             text=text or "",
             tool_calls=draft.tool_calls or None,
@@ -210,7 +212,8 @@ def _asking_for(schema: Schema, messages: list[Message]) -> list[Message]:
 
 def _first_tokens(tokens: list[Token], answer: str) -> list[tuple[str, float]]:
     """The alternatives to the answer's first word. The tokens may begin with the model's thinking."""
-    written, answer = "".join(token.token for token in tokens), answer.strip()
+    written = "".join(token.token for token in tokens)
+    answer = answer.strip()
     start = 0 if written.strip() == answer else written.rfind(answer)
     if start < 0 and "think>" in written:
         return []

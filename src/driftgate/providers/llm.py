@@ -86,9 +86,11 @@ def _as_backend_error(error: Exception) -> BackendError:
     response = getattr(original, "response", None)
     if isinstance(response, dict):  # boto3
         details = response.get("ResponseMetadata", {})
-        status, headers = details.get("HTTPStatusCode"), details.get("HTTPHeaders", {})
+        status = details.get("HTTPStatusCode")
+        headers = details.get("HTTPHeaders", {})
     else:
-        status, headers = getattr(error, "status_code", None), getattr(response, "headers", {})
+        status = getattr(error, "status_code", None)
+        headers = getattr(response, "headers", {})
     if not status and "connect" in type(original).__name__.lower():
         return BackendError(describe(original), kind="unavailable", retry=True, cause="unreachable")
     if not status and "timeout" in type(original).__name__.lower():

@@ -26,7 +26,8 @@ class TooLong(DriftgateError):
 def _quiet(logging: Any) -> Iterator[None]:
     """The libraries' settings are the whole process's, so they are put back."""
     hub = import_module("huggingface_hub").utils.logging
-    levels, had_bars = (logging.get_verbosity(), hub.get_verbosity()), logging.is_progress_bar_enabled()
+    levels = (logging.get_verbosity(), hub.get_verbosity())
+    had_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     hub.set_verbosity_error()
     logging.disable_progress_bar()

@@ -46,7 +46,8 @@ class Prices:
 def _look_up(settings: ModelSettings, url: str) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
 
-    prices, name = get_snapshot(), settings.served_name.removeprefix("models/")
+    prices = get_snapshot()
+    name = settings.served_name.removeprefix("models/")
     with contextlib.suppress(LookupError):
         try:
             seller = prices.find_provider(None, None, url)

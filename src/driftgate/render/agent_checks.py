@@ -117,5 +117,5 @@ def compat_lines(report: "CompatReport", verbose: bool = False) -> Iterator[str]
 
 def compat_commands(report: "CompatReport") -> list[str]:
     old, new = (shlex.quote(short(each)) for each in (report.old_manifest_id or "observed", report.new_manifest_id))
-    repair = [f"driftgate repair preview --old-manifest-id {old} --new-manifest-id {new}"] * bool(report.repair)
-    return repair + [f"driftgate replay create --target-manifest-id {new}"] * bool(report.replay)
+    repair = [f"driftgate repair preview --old-manifest-id {old} --new-manifest-id {new}"] if report.repair else []
+    return repair + ([f"driftgate replay create --target-manifest-id {new}"] if report.replay else [])

@@ -84,5 +84,6 @@ class Rendering:
 
 
 def _in_repository(file: str) -> str | None:
-    path, root = Path(os.path.realpath(file)), Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
+    path = Path(os.path.realpath(file))
+    root = Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
     return path.relative_to(root).as_posix() if path.is_relative_to(root) and os.path.isfile(path) else None  # noqa: PTH113

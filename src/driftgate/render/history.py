@@ -21,7 +21,7 @@ def entry_lines(entries: Sequence[Entry], total: int) -> Iterator[str]:
             _moment(e.started_at),
             e.status.upper(),
             e.contract,
-            e.command + "*" * e.partial,
+            e.command + ("*" if e.partial else ""),
             f"{e.n_cases:,}",
             figure(e.pass_rate),
             figure(e.score),
@@ -32,7 +32,7 @@ def entry_lines(entries: Sequence[Entry], total: int) -> Iterator[str]:
     yield from parts.table(
         ["run", "started (UTC)", "status", "contract", "by", "cases", "passing", "score", "branch"], rows
     )
-    partial = "; * covered only some cases, or others" * any(entry.partial for entry in entries)
+    partial = "; * covered only some cases, or others" if any(entry.partial for entry in entries) else ""
     yield (
         f"{len(entries)} of {plural(total, 'run')}{partial}"
         if total
@@ -58,7 +58,7 @@ def case_lines(runs: Sequence[CaseRun]) -> Iterator[str]:
 
 def baseline_summary(baseline: Baseline) -> str:
     failing = [case.case_id for case in baseline.cases if case.passed is False]
-    named = f", {len(failing):,} failing: {literal(', '.join(failing), 200)}" * bool(failing)
+    named = f", {len(failing):,} failing: {literal(', '.join(failing), 200)}" if failing else ""
     return f"{plural(len(baseline.cases), 'case')} from {literal(baseline.run_id)}{named}"
 
 

@@ -25,7 +25,7 @@ def junit(outline: Outline, verbose: bool = False) -> str:
         for item in section.items:
             seen[names := (literal(section.name), literal(item.title))] += 1
             test = SubElement(
-                suite, "testcase", classname=names[0], name=names[1] + f" ({seen[names]})" * (seen[names] > 1)
+                suite, "testcase", classname=names[0], name=names[1] + (f" ({seen[names]})" if seen[names] > 1 else "")
             )
             _fill(test, item, section, None if verbose else _WIDTH)
         SubElement(suite, "system-out").text = "\n".join(f"- {literal(n)}" for n in (section.headline, *section.notes))
@@ -45,7 +45,7 @@ def _fill(test: Element, item: Item, section: Section, width: int | None) -> Non
     if section.file:
         test.set("file", literal(section.file))
     if tag := _TAGS.get(item.status):
-        allowed = "did not hold, but does not fail the run: " * (item.status == "warn")
+        allowed = "did not hold, but does not fail the run: " if item.status == "warn" else ""
         lines = list(item.lines(width))
         if section.remedy and item.is_gate and item.status == "fail":
             lines += ["", section.remedy.lead, *section.remedy.commands]

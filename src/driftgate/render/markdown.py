@@ -61,8 +61,9 @@ class _Writer:
             self._section(outline.sections[0]) if is_lone else (f"# {_MARKS[outline.status]}: {outline.summary}", "")
         )
         yield from self._notes(outline.notes, links=True)
-        for section in () if is_lone else outline.sections:
-            yield from self._section(section)
+        if not is_lone:
+            for section in outline.sections:
+                yield from self._section(section)
         # A blank line, for whatever is added after it.
         yield ""
 
@@ -113,9 +114,11 @@ class _Writer:
         shown = notes[: self._rows and 3 * self._rows]
         for note in shown:
             text, link = found.groups() if links and (found := _ENDS_IN_LINK.fullmatch(note)) else (note, None)
-            yield f"- {_code(text, self._width and 4 * self._width)}" + f" <{link}>" * bool(link)
-        yield from [f"- And {len(notes) - len(shown):,} more."] * (len(shown) < len(notes))
-        yield from [""] * bool(notes)
+            yield f"- {_code(text, self._width and 4 * self._width)}" + (f" <{link}>" if link else "")
+        if len(shown) < len(notes):
+            yield f"- And {len(notes) - len(shown):,} more."
+        if notes:
+            yield ""
 
 
 def _by_kind(items: list[Item]) -> list[Item]:

@@ -84,7 +84,9 @@ def checks_section(checks: Sequence[Check], verbose: bool = False) -> Iterator[s
         shown = checks
         if len(checks) > _MAX_CHECKS and not verbose:
             shown = sorted(checks, key=lambda check: ("fail", "warn", "pass").index(check.status))[:_MAX_CHECKS]
-        yield from heading("Gates" + f" ({len(shown)} of {len(checks):,}; --verbose shows all)" * (shown is not checks))
+        yield from heading(
+            "Gates" + (f" ({len(shown)} of {len(checks):,}; --verbose shows all)" if shown is not checks else "")
+        )
         width = max(len(check.gate) for check in shown)
         for check in shown:
             default = paint(" (by default)", "dim") if check.implicit else ""

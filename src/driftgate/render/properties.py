@@ -62,7 +62,7 @@ def replay_summary(replay: Replay) -> str:
     reproduced = sum(outcome.reproduced for outcome in replay.outcomes)
     unknown = sum(not o.reproduced and any(example.inconclusive for example in o.examples) for o in replay.outcomes)
     summary = f"{reproduced} of {plural(len(replay.outcomes), 'stored pair')} still fail"
-    return summary + f", and {unknown} could not be judged" * bool(unknown)
+    return summary + (f", and {unknown} could not be judged" if unknown else "")
 
 
 def replayed(outcome: ReplayOutcome, width: int | None) -> tuple[Literal["fail", "error", "pass"], dict[str, str]]:
@@ -80,7 +80,8 @@ def replay_lines(replay: Replay, verbose: bool) -> Iterator[str]:
     yield ""
     yield parts.row("report", literal(replay.source))
     yield parts.row(
-        "contract", literal(replay.contract_path or "") + " (changed since the report)" * replay.contract_changed
+        "contract",
+        literal(replay.contract_path or "") + (" (changed since the report)" if replay.contract_changed else ""),
     )
     yield parts.row("backend", literal(f"{replay.backend.name}: {replay.backend.provider}"))
     heading, shown = parts.listed("Pairs", sorted(replay.outcomes, key=lambda outcome: not outcome.reproduced), verbose)

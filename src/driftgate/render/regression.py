@@ -13,7 +13,7 @@ _MAX_NAMED = 20
 
 def _names(ids: Sequence[str], verbose: bool) -> str:
     shown = ids if verbose else ids[:_MAX_NAMED]
-    return literal(", ".join(shown)) + f" and {len(ids) - len(shown):,} more" * (len(shown) < len(ids))
+    return literal(", ".join(shown)) + (f" and {len(ids) - len(shown):,} more" if len(shown) < len(ids) else "")
 
 
 def regression_lines(outcome: RegressionOutcome, verbose: bool) -> Iterator[str]:

@@ -80,9 +80,12 @@ def _test_case(case: CaseResult, default_threshold: float) -> _TestCase:
 
 
 def _report(run: RunRecord, regtrace: Regtrace) -> dict[str, Any]:
-    config, metrics, checks = regtrace.config, run.metrics, {check.gate: check for check in run.checks}
+    config = regtrace.config
+    metrics = run.metrics
+    checks = {check.gate: check for check in run.checks}
     cases = [_test_case(case, config.metrics.default_threshold) for case in run.results]
-    gates, severities = _gates(checks, _LIMITS), Counter(case.severity for case in cases)
+    gates = _gates(checks, _LIMITS)
+    severities = Counter(case.severity for case in cases)
     if config.quality_gates.metric_score_minimums:
         missed = {name: checks.get(f"evaluator[{name}].min_score") for name in metrics.evaluators}
         failures = [

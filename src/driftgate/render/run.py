@@ -27,7 +27,7 @@ def project_summary(project: ProjectRun) -> str:
     failed = sum(not run.passed for run in project.runs) + sum(agent.fails() for agent in project.agents)
     counts = {"failed": failed, "could not be evaluated": len(errors)}
     troubles = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-    unsent = "; the upload failed" * (len(errors) < len(project.errors))
+    unsent = "; the upload failed" if len(errors) < len(project.errors) else ""
     return (f"of {among}, {troubles}" if troubles else f"{among} passed") + unsent
 
 
@@ -135,9 +135,10 @@ def figure_lines(record: RunRecord) -> Iterator[str]:
         yield row("macro F1", figure(found.macro_f1) + ordinal)
     else:
         yield row("pass rate", with_interval(intervals.get("pass_rate")))
-        for name, found_by in metrics.evaluators.items() if len(metrics.evaluators) > 1 else ():
-            if found_by.pass_rate is not None and found_by.pass_rate < 1:
-                yield row("", f"{with_interval(intervals[f'{name}.pass_rate'])} for {literal(name)}")
+        if len(metrics.evaluators) > 1:
+            for name, found_by in metrics.evaluators.items():
+                if found_by.pass_rate is not None and found_by.pass_rate < 1:
+                    yield row("", f"{with_interval(intervals[f'{name}.pass_rate'])} for {literal(name)}")
         scored = f"{metrics.counts.succeeded:,} scored of {metrics.counts.total:,}"
         yield row("score", f"{with_interval(intervals.get('score'))}{f', {scored}' if metrics.counts.errored else ''}")
     if fit := metrics.calibration:
@@ -192,8 +193,9 @@ def failures(record: RunRecord) -> list[CaseResult]:
 
 
 def case_note(case: CaseResult) -> str:
-    passes, tries = sum(trial.verdict == "passed" for trial in case.repeats), len(case.trials) + len(case.retests)
-    notes = [f"passed {passes} of {len(case.repeats)} repeats"] * bool(case.repeats)
+    passes = sum(trial.verdict == "passed" for trial in case.repeats)
+    tries = len(case.trials) + len(case.retests)
+    notes = [f"passed {passes} of {len(case.repeats)} repeats"] if case.repeats else []
     if case.retests:
         notes.append(f"passed at try {tries}" if case.ever_passed else f"failed {tries} tries in a row")
     if case.before and case.before.passed is not None and not case.ever_passed:
@@ -227,7 +229,7 @@ def reasons(case: CaseResult) -> Iterator[str]:
     """Why a case did not pass."""
     for found in case.evaluations:
         if found.verdict in ("failed", "errored"):
-            yield f"turn {found.turn}, " * bool(found.turn) + f"{found.name}: {found.reason}"
+            yield (f"turn {found.turn}, " if found.turn else "") + f"{found.name}: {found.reason}"
     if case.error and not any(found.verdict == "errored" for found in case.evaluations):
         yield str(case.error)
     elif case.result and (odds := case.result.probabilities):

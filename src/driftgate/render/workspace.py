@@ -44,9 +44,9 @@ def import_summary(report: "ImportReport") -> Lines:
     yield (
         ", ".join(
             [f"Imported {plural(report.imported_count, 'trace')}"]
-            + [plural(report.score_count, "score")] * bool(report.score_count)
-            + [f"skipped {report.skipped_count:,} already stored"] * bool(report.skipped_count)
-            + [f"refused {plural(report.error_count, 'row')}"] * bool(report.error_count)
+            + ([plural(report.score_count, "score")] if report.score_count else [])
+            + ([f"skipped {report.skipped_count:,} already stored"] if report.skipped_count else [])
+            + ([f"refused {plural(report.error_count, 'row')}"] if report.error_count else [])
         )
         + "."
     )
@@ -56,7 +56,8 @@ def import_summary(report: "ImportReport") -> Lines:
 
 
 def registered(done: "Registered") -> Lines:
-    verb, label = "Registered" if done.is_new else "Already registered:", done.version_label or "manifest"
+    verb = "Registered" if done.is_new else "Already registered:"
+    label = done.version_label or "manifest"
     yield literal(f"{verb} {done.agent_name} {label} ({done.manifest_status}): {done.manifest_id}")
     if done.opaque_tools:
         yield literal(f"No schema is known for {', '.join(done.opaque_tools)}, so calls to that cannot be validated.")
@@ -178,7 +179,7 @@ def replay_task(task: "ReplayTask", number: int, total: int) -> str:
 def replay_summary(batch: "ReplayBatch") -> Lines:
     outcomes = Counter(task.outcome for task in batch.tasks)
     yield from heading("Replay Summary")
-    for title in ("total", "completed", "passed", "failed", "skipped", *["pending"] * bool(batch.pending)):
+    for title in ("total", "completed", "passed", "failed", "skipped", *(["pending"] if batch.pending else [])):
         yield row(f"{title.capitalize()}:", f"{getattr(batch, title):,}")
     yield row("Pass rate:", f"{100 * batch.passed // batch.total}%")
     yield row("Outcomes:", f"{outcomes['win']:,} won, {outcomes['loss']:,} lost, {outcomes['tie']:,} tied")

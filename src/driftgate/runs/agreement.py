@@ -66,7 +66,8 @@ def agreement(
 ) -> Agreement:
     table, disagreements = Counter[tuple[bool, bool]](), []
     for case in record.results:
-        label, (passed, reason) = labels[case.case_id], _verdict(case, evaluator)
+        label = labels[case.case_id]
+        (passed, reason) = _verdict(case, evaluator)
         if passed is not None:
             table[label, passed] += 1
             if label != passed:
@@ -99,7 +100,7 @@ def agreement(
         disagreements=sorted(disagreements, key=lambda each: each.label),
         notices=[
             *close_calls(checks),
-            *["No limit is set, so any agreement passes; --min-kappa sets one."] * (not limits),
+            *(["No limit is set, so any agreement passes; --min-kappa sets one."] if not limits else []),
         ],
     )
     found.conclude(worst_status(checks))

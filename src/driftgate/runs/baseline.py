@@ -120,7 +120,8 @@ def judges_of(record: RunRecord) -> list[str]:
 
 def baseline_of(record: RunRecord, settings: Regression) -> Baseline:
     """A case that only ever errored is left out: nothing is known of it."""
-    knows_expected, gates = record.backend.provider != REGTRACE, _compared(settings)
+    knows_expected = record.backend.provider != REGTRACE
+    gates = _compared(settings)
     cases = [
         _standing_of(case, gates, knows_expected=knows_expected)
         for case in record.results
@@ -131,7 +132,8 @@ def baseline_of(record: RunRecord, settings: Regression) -> Baseline:
 
 def handed_on(record: RunRecord, settings: Regression) -> Baseline:
     """The baseline after a passing run. First answers move only on a significant gain."""
-    outcome, fresh = record.regression, baseline_of(record, settings)
+    outcome = record.regression
+    fresh = baseline_of(record, settings)
     assert outcome
     test = outcome.tests.get("pass_rate")
     has_gained = bool(test and test.p_gain <= settings.alpha)

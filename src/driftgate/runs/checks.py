@@ -66,8 +66,11 @@ class Figures:
         return [self._check(gate, limit, level, implicit) for gate, limit in limits.items()]
 
     def _check(self, gate: str, limit: float, level: Level, implicit: bool) -> Check:
-        metric, at_least = _METRICS.get(gate, gate[4:]), gate.startswith("min_")
-        value, estimate, said = self.values.get(metric), self.interval(metric), "is"
+        metric = _METRICS.get(gate, gate[4:])
+        at_least = gate.startswith("min_")
+        value = self.values.get(metric)
+        estimate = self.interval(metric)
+        said = "is"
         if self.on_bound and estimate and not implicit:
             value, said = (estimate.low, "may be as low as") if at_least else (estimate.high, "may be as high as")
         holds = value is not None and (value >= limit - SLACK if at_least else value <= limit + SLACK)

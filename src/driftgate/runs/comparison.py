@@ -73,8 +73,9 @@ class Comparer:
 
     def broken_tolerances(self, comparison: Comparison) -> list[str]:
         if isinstance(self.settings, Monotonic):
-            decrease, limit = self.level_decrease(comparison), self.settings.max_level_decrease
-            return [f"the level moved the wrong way by {decrease:.4g} > {limit:g}"] * (decrease > limit + SLACK)
+            decrease = self.level_decrease(comparison)
+            limit = self.settings.max_level_decrease
+            return [f"the level moved the wrong way by {decrease:.4g} > {limit:g}"] if decrease > limit + SLACK else []
         return [
             f"{field} {value:.4g} > {limit:g}"
             for field, limit in self._tolerances

@@ -89,12 +89,15 @@ def macro_f1(pairs: Pairs) -> float:
 def classification(
     pairs: Mapping[tuple[str, str], int], labels: Sequence[str], ordinal_mae: float | None
 ) -> Classification:
-    n, (expected, selected), f1 = sum(pairs.values()), totals(pairs), f1_scores(pairs)
+    n = sum(pairs.values())
+    (expected, selected) = totals(pairs)
+    f1 = f1_scores(pairs)
     per_label = {}
-    for label in labels if n else ():
-        right = pairs.get((label, label), 0)
-        precision, recall = (ratio(right, counts.get(label, 0)) or 0.0 for counts in (selected, expected))
-        per_label[label] = LabelMetrics(precision, recall, f1.get(label, 0.0), int(expected.get(label, 0)))
+    if n:
+        for label in labels:
+            right = pairs.get((label, label), 0)
+            precision, recall = (ratio(right, counts.get(label, 0)) or 0.0 for counts in (selected, expected))
+            per_label[label] = LabelMetrics(precision, recall, f1.get(label, 0.0), int(expected.get(label, 0)))
     position = {label: index for index, label in enumerate(labels)}
     confusion: dict[str, dict[str, int]] = {}
     for wanted, got in sorted(pairs, key=lambda pair: (position[pair[0]], position[pair[1]])):
@@ -122,7 +125,8 @@ class Reliability:
         # Answers by bin and by how far being right (1 or 0) lies above their mean confidence.
         self._cells: dict[tuple[int, float], float] = {}
         for index, (hits, misses) in enumerate(zip(binned(right, bins), binned(wrong, bins), strict=True)):
-            count, sums = len(hits) + len(misses), (math.fsum(hits), math.fsum(misses))
+            count = len(hits) + len(misses)
+            sums = (math.fsum(hits), math.fsum(misses))
             self.table.append(
                 Bin(index / bins, (index + 1) / bins, count, ratio(sum(sums), count), ratio(len(hits), count))
             )

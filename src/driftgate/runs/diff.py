@@ -228,7 +228,9 @@ def _metrics(
 def _segments(matched: Matched, flipped: set[str], key: str, least: int) -> Iterator[Segment]:
     outcomes = [(now.metadata, (was.verdict, now.verdict, now.case_id in flipped)) for was, now in matched]
     for value, members in partition(outcomes, key).items():
-        before, after, flips = Counter[str | None](), Counter[str | None](), Counter[bool]()
+        before = Counter[str | None]()
+        after = Counter[str | None]()
+        flips = Counter[bool]()
         for (old, new, is_flip), count in Counter(members).items():
             before[old] += count
             after[new] += count

@@ -88,11 +88,12 @@ def regate(record: RunRecord, contract: Contract) -> RunRecord:
 
 def _checks(record: RunRecord, measured: Measurement, gates: Gates, level: Level) -> Iterator[Check]:
     yield from measured.check(gates.limits(), level)
-    for label in record.contract.labels if gates.per_label else ():
-        limits = [gates.per_label[key].limits() for key in (EVERY_LABEL, label) if key in gates.per_label]
-        yield from measured.of_label(label).check(
-            {gate: limit for some in limits for gate, limit in some.items()}, level
-        )
+    if gates.per_label:
+        for label in record.contract.labels:
+            limits = [gates.per_label[key].limits() for key in (EVERY_LABEL, label) if key in gates.per_label]
+            yield from measured.of_label(label).check(
+                {gate: limit for some in limits for gate, limit in some.items()}, level
+            )
     for name, own in gates.per_evaluator.items():
         yield from measured.of_evaluator(name).check(own.limits(), level)
     if segments := gates.per_segment:

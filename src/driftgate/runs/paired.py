@@ -35,7 +35,8 @@ def paired_test(values: Sequence[tuple[float, float]], alpha: float, tolerance: 
         return None
     changes = [now - was for was, now in values]
     moved = [change for change in changes if abs(change) > 1e-9]
-    worse, estimate = sum(change < 0 for change in moved), of_paired_change(changes)
+    worse = sum(change < 0 for change in moved)
+    estimate = of_paired_change(changes)
     better = len(moved) - worse
     return PairedTest(
         n=n,

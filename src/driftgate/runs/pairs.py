@@ -82,7 +82,8 @@ class Pair(Example, omit_defaults=True, gc=False):
     def __post_init__(self) -> None:
         """Pairs read from a report repeat much. Sharing it as each is read saves two fifths of their memory."""
         if (result := self.result) and result.case_id is not self.id and result.case_id == self.id:
-            result.case_id, result.labels = self.id, _shared(*result.labels)
+            result.case_id = self.id
+            result.labels = _shared(*result.labels)
             result.decision, result.decision_type = intern(result.decision), intern(result.decision_type)
             result.backend, result.provider = intern(result.backend), intern(result.provider)
             self.property, self.case_id = intern(self.property), intern(self.case_id)

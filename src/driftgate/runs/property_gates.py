@@ -48,7 +48,8 @@ class PropertyVerdict:
             by_property[pair.property].append(pair)
         skips = Counter(skip.property for skip in run.skipped)
         for name, settings in run.config.enabled().items():
-            figures, pairs = Figures(f"{name}.", on_bound=on_bound), by_property[name]
+            figures = Figures(f"{name}.", on_bound=on_bound)
+            pairs = by_property[name]
             if pairs or skips[name]:
                 self.summaries.append(_summary(name, settings, pairs, skips[name], len(results), figures))
             self.checks += _checks(settings, figures)
@@ -120,7 +121,8 @@ def _checks(settings: Property, figures: Figures) -> list[Check]:
 
 def _rewrites_inside_words(pairs: list[Pair], inputs: Mapping[str, object], field: str | None) -> Iterator[str]:
     for pair in pairs:
-        given, step = inputs[pair.case_id], pair.steps[0] if pair.steps else {}
+        given = inputs[pair.case_id]
+        step = pair.steps[0] if pair.steps else {}
         text = given.get(field) if isinstance(given, dict) else given
         if isinstance(text, str) and not step.get("whole_word") and (start := text.find(step.get("find", ""))) >= 0:
             edges = (edge for edge in (start, start + len(step.get("find", ""))) if edge)

@@ -148,7 +148,8 @@ class Verdicted(Large, kw_only=True):
         return self.passed
 
     def conclude(self, status: Status | Literal["error"]) -> None:
-        self.status, self.exit_code = status, {"fail": 1, "error": 2}.get(status, 0)
+        self.status = status
+        self.exit_code = {"fail": 1, "error": 2}.get(status, 0)
 
 
 Document = TypeVar("Document", bound=Verdicted)

@@ -85,11 +85,14 @@ class Verdict:
         if settings.test_scores and self.outcome.scores_compare:
             scores = ((was.score, case.mean_score) for was, case in self._paired)
             families["score"] = [(was, round(now, 4)) for was, now in scores if was is not None and now is not None]
-        for key in settings.segment_by if self._is_standard else ():
-            segments = partition(answers, key).items()
-            families |= {
-                f"segment[{key}={value}]": some for value, some in segments if len(some) >= settings.min_segment_size
-            }
+        if self._is_standard:
+            for key in settings.segment_by:
+                segments = partition(answers, key).items()
+                families |= {
+                    f"segment[{key}={value}]": some
+                    for value, some in segments
+                    if len(some) >= settings.min_segment_size
+                }
         for name, values in families.items():
             if test := paired_test(values, settings.alpha, settings.tolerance):
                 yield name, test

@@ -80,7 +80,8 @@ async def score_text(request: Request, reply: Reply, checks: Sequence[tuple[str,
         scored.evaluations = await evaluate(checks, subject)
         _conclude(scored)
         scored.output, scored.context, scored.tool_calls = answer.output, answer.context, answer.tool_calls
-        scored.usage, scored.latency_ms = answer.usage, reply.latency_ms if timed else None
+        scored.usage = answer.usage
+        scored.latency_ms = reply.latency_ms if timed else None
         scored.model_version, scored.answer_metadata = answer.model_version, answer.metadata
     return scored
 
@@ -94,7 +95,8 @@ def _conclude(scored: CaseResult) -> None:
 
 def merge_turns(case: Case, turns: list[CaseResult]) -> CaseResult:
     """One result for a conversation. Its output is its last answer, and its latency that of its slowest."""
-    last, usages = turns[-1], [turn.usage for turn in turns if turn.usage]
+    last = turns[-1]
+    usages = [turn.usage for turn in turns if turn.usage]
     merged = msgspec.structs.replace(last, input=case.input, expected=case.expected, error=None)
     merged.turns = [TurnResult(t.input, t.expected, t.output, t.context, t.tool_calls) for t in turns]
     merged.evaluations = [
@@ -136,19 +138,21 @@ def redact(results: list[CaseResult], redactor: Redactor) -> None:
         batch = results[start : start + _BATCH]
         for case, metadata in zip(batch, hide_named([case.metadata for case in batch]), strict=True):
             case.metadata = metadata
-        for case in filter(redactor.suspects, batch) if redactor.suspects(batch) else ():
-            case.input, case.metadata = redactor.value(case.input), redactor.value(case.metadata)
-            if isinstance(case.evaluations, list):
-                case.expected = redactor.value(case.expected)
-            for trial in (case, *case.repeats, *case.retests):
-                _redact_trial(trial, redactor)
+        if redactor.suspects(batch):
+            for case in filter(redactor.suspects, batch):
+                case.input, case.metadata = redactor.value(case.input), redactor.value(case.metadata)
+                if isinstance(case.evaluations, list):
+                    case.expected = redactor.value(case.expected)
+                for trial in (case, *case.repeats, *case.retests):
+                    _redact_trial(trial, redactor)
 
 
 def redact_examples(examples: Sequence[Example], redactor: Redactor) -> None:
     for start in range(0, len(examples), _BATCH):
         batch = examples[start : start + _BATCH]
-        for example in filter(redactor.suspects, batch) if redactor.suspects(batch) else ():
-            _redact_parts(example, redactor)
+        if redactor.suspects(batch):
+            for example in filter(redactor.suspects, batch):
+                _redact_parts(example, redactor)
 
 
 def _redact_parts(example: Example, redactor: Redactor) -> None:

@@ -105,7 +105,7 @@ def _in_order(given: Sequence[Named]) -> list[RunRecord]:
         names[index] = name
     count = _shard(given[0][1]).count
     if missing := [str(index) for index in range(1, count + 1) if index not in names]:
-        listed = ", ".join(missing[:20]) + ", …" * (len(missing) > 20)
+        listed = ", ".join(missing[:20]) + (", …" if len(missing) > 20 else "")
         which = f"shard {listed} of {count} is" if len(missing) == 1 else f"shards {listed} of {count} are"
         raise DriftgateError(f"{which} missing, so there is no verdict; run `--shard {missing[0]}/{count}`")
     return sorted((record for _, record in given), key=lambda record: _shard(record).index)
@@ -114,7 +114,8 @@ def _in_order(given: Sequence[Named]) -> list[RunRecord]:
 def joined(given: Sequence[Named], run_id: str) -> tuple[RunRecord, list[str]]:
     """The record that one run of all the cases would have made, not yet gated, and that run's notices."""
     records = _in_order(given)
-    first, origins = records[0], [record.provenance for record in records]
+    first = records[0]
+    origins = [record.provenance for record in records]
     dealt = itertools.zip_longest(*(record.results for record in records))
     results = [case for turn in dealt for case in turn if case]
     if ids_hash(case.case_id for case in results) != _shard(first).all_cases_hash:
@@ -148,7 +149,8 @@ def _total(calls: list[Calls]) -> Calls:
 
 def _served(backends: list[BackendInfo]) -> BackendInfo:
     """A service may have answered different shards with different models, which its details list."""
-    details, versions = dict[str, Any](), {backend.model_version for backend in backends}
+    details = dict[str, Any]()
+    versions = {backend.model_version for backend in backends}
     for key, value in (item for backend in backends for item in backend.details.items()):
         if details.setdefault(key, value) != value and isinstance(value, list):
             details[key] = sorted({*details[key], *value})

@@ -69,7 +69,8 @@ def require_same(stored: Any, derived: Any, parts: list[str]) -> None:
 
 
 def _verified_pairs(run: PropertyRun, record: RunRecord, answers: "_Answers") -> PropertyRun:
-    errored, enabled = {case.case_id: bool(case.error) for case in record.results}, run.config.enabled()
+    errored = {case.case_id: bool(case.error) for case in record.results}
+    enabled = run.config.enabled()
     if len({pair.id for pair in run.pairs}) < len(run.pairs) or any(
         skip.case_id not in errored for skip in run.skipped
     ):
@@ -132,7 +133,8 @@ class _Answers:
             verdict = decision_verdict(result, case.expected)
             if self._is_ours and trial.verdict != verdict:
                 raise Inconsistent("its verdict does not follow from its answer")
-            trial.verdict, trial.output = verdict, result.selected if result else None
+            trial.verdict = verdict
+            trial.output = result.selected if result else None
         if case.repeats and worst(case.repeats).verdict != case.verdict:
             raise Inconsistent("its verdict does not follow from its repeats")
 

@@ -24,10 +24,13 @@ def bootstrap(cells: Mapping[Cell, float], statistic: Callable[[Mapping[Cell, fl
     """
     if len(cells) < 2:
         return None
-    gamma, ordered = random.Random(0).gammavariate, sorted(cells.items(), key=repr)
+    gamma = random.Random(0).gammavariate
+    ordered = sorted(cells.items(), key=repr)
     draws = max(100, min(400, _WEIGHTS_DRAWN // len(cells)))
     resampled = sorted(statistic({cell: gamma(count, 1) for cell, count in ordered}) for _ in range(draws))
-    value, low, high = statistic(cells), percentile(resampled, 2.5) or 0.0, percentile(resampled, 97.5) or 0.0
+    value = statistic(cells)
+    low = percentile(resampled, 2.5) or 0.0
+    high = percentile(resampled, 97.5) or 0.0
     return (
         Estimate(value, round(sum(cells.values())), min(low, value), max(high, value)) if high - low > 1e-12 else None
     )
@@ -45,7 +48,8 @@ def sign_flip_p(changes: Iterable[float]) -> float:
         return binomial_tail(sum(change < 0 for change in changed), len(changed))
     if len(sizes) > _MOST_SIZES_TO_FLIP:
         return 0.5 * math.erfc(-total / math.sqrt(2 * math.fsum(change**2 for change in changed)))
-    bits, ordered = random.Random(0).getrandbits, sorted(sizes.items())
+    bits = random.Random(0).getrandbits
+    ordered = sorted(sizes.items())
     totals = (sum(size * (2 * bits(count).bit_count() - count) for size, count in ordered) for _ in range(_FLIP_DRAWS))
     return (1 + sum(flipped <= total + 1e-9 for flipped in totals)) / (1 + _FLIP_DRAWS)
 

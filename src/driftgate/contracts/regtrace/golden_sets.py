@@ -159,14 +159,16 @@ def golden_terms(root: Block, regtrace: Regtrace, reader: Reader) -> tuple[dict[
     golden = reader.read(root, GoldenSet)
     if golden is None:
         raise InvalidInput(reader.problems)
-    config, cases = regtrace.config, _Cases(golden, regtrace.config, reader)
+    config = regtrace.config
+    cases = _Cases(golden, regtrace.config, reader)
     terms: dict[str, Any] = {"name": golden.name, "description": golden.description, "cases": cases.rows()}
     if judge := config.judge:
         fallback = {"fallback": judge.fallback.as_backend()} if judge.fallback else {}
         terms["judge"] = regtrace.root.inner(judge.primary.as_backend() | fallback, "judge", "primary")
     if generator := config.generator or (judge and judge.primary):
         terms["backends"] = {GENERATOR: regtrace.root.inner(generator.as_backend(), GENERATOR)}
-    quality, nfr = config.quality_gates, config.nfr_gates or NfrGates()
+    quality = config.quality_gates
+    nfr = config.nfr_gates or NfrGates()
     for name in sorted(quality.metric_score_minimums.keys() - cases.used):
         reader.notices.append(f"No case is scored by '{name}', so its entry in metric_score_minimums checks nothing.")
     terms["requirements"] = Gates(

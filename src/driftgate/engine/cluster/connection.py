@@ -108,7 +108,8 @@ class _Connection:
                 stack.enter_context(on_loopback())
             _connect(address, root, stack)
             self._inherited = dict(os.environ)
-            self._made_for, self._closing = (address, root), stack.pop_all()
+            self._made_for = (address, root)
+            self._closing = stack.pop_all()
 
 
 def _reach(address: str) -> str:

@@ -41,7 +41,9 @@ class RayExecutor(Executor):
     ) -> None:
         super().__init__(stack)
         assert placement.ray
-        self._placement, self._root, self._watcher = placement, root and root.resolve(), watcher
+        self._placement = placement
+        self._root = root and root.resolve()
+        self._watcher = watcher
         self._needs = {"CPU": placement.num_cpus or 1, "GPU": placement.num_gpus or 0}
         for name in placement.worker_env:
             if name not in os.environ:
@@ -116,7 +118,8 @@ class RayExecutor(Executor):
     def _worker_count(self, concurrency: int) -> int:
         import ray
 
-        needs, placement = {kind: amount for kind, amount in self._needs.items() if amount}, self._placement
+        needs = {kind: amount for kind, amount in self._needs.items() if amount}
+        placement = self._placement
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
         room = sum(min(math.floor(node.get(kind, 0) / needs[kind] + 1e-9) for kind in needs) for node in nodes)
         # A cluster may grow to hold the workers that are asked for; this machine will not.

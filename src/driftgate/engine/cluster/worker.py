@@ -161,7 +161,8 @@ class Worker:
     def _deliver(self, *, whole_lines: bool) -> Delivery:
         results, self._results = self._results, []
         _Pickler(file := io.BytesIO()).dump(results)
-        data, printed = file.getvalue(), self._printed.take(whole_lines=whole_lines)
+        data = file.getvalue()
+        printed = self._printed.take(whole_lines=whole_lines)
         return Delivery(data, self._redactor.text(printed), self._redactor.found_in(data.decode("utf-8", "replace")))
 
 

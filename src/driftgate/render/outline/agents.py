@@ -16,12 +16,14 @@ if TYPE_CHECKING:
 
 def regression_section(report: RegressionReport, fail_on: FailOn = "high") -> Section:
     status = report.gate_status(fail_on)
-    grade, summary = report.verdict.replace("_", " "), report.verdict_message
+    grade = report.verdict.replace("_", " ")
+    summary = report.verdict_message
     items = [Item("gate", "risk", status, [summary])]
     for impact in report.impacts:
         mark: Mark = blamed("fail", status) if impact.severity in ("high", fail_on) else "warn"
         facts = [("traces", f"{impact.affected_trace_count:,}")]
-        facts += [("such as", ", ".join(map(short, impact.sample_trace_ids)))] * bool(impact.sample_trace_ids)
+        if impact.sample_trace_ids:
+            facts.append(("such as", ", ".join(map(short, impact.sample_trace_ids))))
         name = f"{impact.surface_change_type} {place(impact.surface_name, impact.path)}"
         items.append(Item("change", name, mark, [impact.explanation], facts))
     for trace in report.examples:
@@ -29,7 +31,9 @@ def regression_section(report: RegressionReport, fail_on: FailOn = "high") -> Se
         mark = blamed("fail", status) if trace.impact in ("high", fail_on) else "warn"
         items.append(Item("trace", trace.trace_id, mark, why, [("verdict", trace.verdict)]))
     rows = [[place(c.name, c.path), c.severity, c.detail["summary"]] for c in report.diff_summary.changes]
-    notes = [f"compared with {report.baseline_manifest_label}: {report.baseline_reason}"] * bool(report.baseline_reason)
+    notes = (
+        [f"compared with {report.baseline_manifest_label}: {report.baseline_reason}"] if report.baseline_reason else []
+    )
     figures = Table(["Change", "Severity", "What"], rows)
     remedy = _remedy(report.candidate_manifest_id) if status == "fail" else None
     return Section(report.agent_name, status, summary, items, None, figures, notes, remedy, grade)

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 
 def diff_section(found: Diff) -> Section:
-    items, is_text = gate_items(found.checks), not found.contract.labels
+    items = gate_items(found.checks)
+    is_text = not found.contract.labels
     for change in sorted(found.changes, key=lambda change: diff.judgement(change, is_text)):
         _, word, style = diff.judgement(change, is_text)
         status: Mark = "pass" if style == "pass" else blamed("error" if change.error else "fail", found.status)
@@ -54,7 +55,8 @@ def agreement_section(found: Agreement) -> Section:
         why = [f"you {'passed' if each.label else 'failed'} it, and the judge did not", each.reason]
         facts = [("input", each.input), ("actual", each.output)]
         items.append(Item("case", each.case_id, blamed("fail", found.status), why, facts))
-    name, summary = found.evaluator or found.contract.name, comparisons.agreement_summary(found)
+    name = found.evaluator or found.contract.name
+    summary = comparisons.agreement_summary(found)
     return Section(name, found.status, summary, items, found.contract.path, estimates(found.intervals), found.notices)
 
 

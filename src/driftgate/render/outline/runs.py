@@ -52,7 +52,8 @@ def side_by_side_outline(found: SideBySide) -> Outline:
     for entry, run in zip(found.backends, found.runs, strict=True):
         sections.append(section := run_section(run))
         section.name = entry.backend
-        section.summary += f"; against the first {against_first(entry)}" * bool(entry.against_first)
+        if entry.against_first:
+            section.summary += f"; against the first {against_first(entry)}"
         section.notes = [f"p95 {figure(entry.latency_p95_ms, 1)} ms, cost {dollars(entry.cost_usd)}", *section.notes]
     return Outline(found.status, side_by_side_summary(found), sections, found.notices)
 
@@ -138,7 +139,7 @@ def _remedy(record: RunRecord) -> Remedy | None:
     lead = "If this change is intended, run this and commit the baseline file."
     if any(check.status == "fail" and check.gate not in gates for check in record.checks):
         lead += " The gates that do not look at the baseline must still hold."
-    run = ["run", where, *["--generate"] * (record.backend.name == GENERATOR)]
+    run = ["run", where, *(["--generate"] if record.backend.name == GENERATOR else [])]
     return Remedy(lead, [shlex.join(["driftgate", *words]) for words in (run, ["baseline", *change])])
 
 
