@@ -8,6 +8,7 @@ import multiprocessing.dummy
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 from typing import Annotated, Literal  # noqa: F401
 
 import pydantic
@@ -17,6 +18,7 @@ from opentelemetry.sdk.trace import TracerProvider, sampling
 from test_tracing import python
 
 import driftgate
+from driftgate.engine.executor import Executor
 from driftgate.sdk.tracing.signatures import parameters_schema
 from driftgate.workspace import recording
 from driftgate.workspace.recording import recorder
@@ -250,8 +252,9 @@ def replayed(api, function):
     agent, done = Agent(f"{__name__}:agent_under_test", "bot", 30), []
 
     async def run():
-        await agent.open()
-        await run_replay(api.workspace, api.workspace.call(show_replay, request), agent, Pace(1, False), done.append)
+        async with AsyncExitStack() as stack:
+            hosted, batch = await Executor(stack).host(agent), api.workspace.call(show_replay, request)
+            await run_replay(api.workspace, batch, hosted, Pace(1, False), done.append)
 
     asyncio.run(run())
     return done[0].reason
