@@ -42,6 +42,10 @@ class InvalidInput(DriftgateError):
     def at(cls, file: object, line: int | None, message: str) -> "InvalidInput":
         return cls([Problem(str(file), line, "", message)])
 
+    @classmethod
+    def unreadable(cls, file: object, error: Exception) -> "InvalidInput":
+        return cls.at(file, None, f"cannot read the file: {getattr(error, 'strerror', None) or error}")
+
     def __str__(self) -> str:
         if len(self.problems) == 1:
             return str(self.problems[0])
@@ -108,6 +112,20 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
+def cannot_write(path: object, error: OSError) -> DriftgateError:
+    return DriftgateError(f"cannot write {path}: {error.strerror}")
+
+
+def field_fault(error: Exception) -> str:
+    """msgspec's message, with `$.field` as `field`."""
+    return str(error).replace("`$.", "`")
+
+
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    """`a, b, c and 2 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def nearest(name: str, names: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The valid name that `name` most resembles, if any does."""
     import difflib
@@ -120,5 +138,6 @@ def nearest(name: str, names: Iterable[str], cutoff: float = 0.6) -> str | None:
 def suggest(name: str, names: Iterable[str]) -> str:
     """What to say after an unknown name: the nearest valid one, or else all of them."""
     valid = list(names)
-    match = nearest(name, valid)
-    return f"did you mean '{match}'?" if match else f"use one of: {', '.join(valid[:30])}{', …' * (len(valid) > 30)}"
+    if match := nearest(name, valid):
+        return f"did you mean '{match}'?"
+    return f"use one of: {', '.join(valid[:30])}" + (", …" if len(valid) > 30 else "")

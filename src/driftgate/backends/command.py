@@ -102,8 +102,8 @@ class CommandBackend(LocalBackend[CommandSettings]):
 
     async def open(self) -> None:
         program = self.settings.command[0]
-        local = self.folders[0] / program
-        if not (shutil.which(local) if Path(program).name != program else shutil.which(program)):
+        is_path = Path(program).name != program
+        if not shutil.which(self.folders[0] / program if is_path else program):
             raise DriftgateError(f"cannot start '{program}': no such program, or it is not executable")
         self._idle: list[_Process] = []
 

@@ -8,18 +8,20 @@ from typing import Any
 import msgspec
 
 from driftgate.backends.base import Backend, Setting
+from driftgate.backends.chat import ChatBackend
 from driftgate.backends.user_code import UserFunction
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.judges import JudgeSettings, NliSettings
 from driftgate.contracts.models import ModelSettings
+from driftgate.contracts.usage import add_usage
 from driftgate.errors import BackendError, DriftgateError, RunStopped, missing_extra
 from driftgate.evaluators.rulings import FORMS, read_form
 from driftgate.files.json_text import preview
-from driftgate.providers.chat import UnusableAnswer, add_usage, open_chat
+from driftgate.providers.chat import UnusableAnswer
 from driftgate.providers.nli import NliModel, TooLong
 
 
-class ChatJudge(Backend[ModelSettings]):
+class ChatJudge(ChatBackend):
     """A request's input is the name of a form, and the messages."""
 
     retries_timeouts = True
@@ -27,15 +29,6 @@ class ChatJudge(Backend[ModelSettings]):
     def __init__(self, settings: ModelSettings, setting: Setting, attempts: int) -> None:
         super().__init__(settings, setting)
         self._attempts = attempts
-
-    async def open(self) -> None:
-        self._chat = open_chat(self.settings)
-
-    async def close(self) -> None:
-        await self._chat.close()
-
-    def identity(self) -> list[Any]:
-        return [*super().identity(), self._chat.identity]
 
     def worst_cost(self, request: Request) -> float | None:
         name, messages = request.case.input
@@ -91,13 +84,13 @@ class NliJudge(Backend[NliSettings]):
 
 def judge_backends(settings: JudgeSettings) -> dict[str, Backend[Any]]:
     """The judge and then its fallback, by the names that records give them."""
-    backends = dict[str, Backend[Any]]()
+    backends: dict[str, Backend[Any]] = {}
     setting = Setting(None, [])
     for index, member in enumerate(settings.members):
-        assert isinstance(member, ModelSettings | NliSettings)
-        backends[f"{member.provider}/{member.model}" + (" (fallback)" if index else "")] = (
-            NliJudge(member, setting)
-            if isinstance(member, NliSettings)
-            else ChatJudge(member, setting, settings.attempts)
-        )
+        name = f"{member.provider}/{member.model}" + (" (fallback)" if index else "")
+        if isinstance(member, NliSettings):
+            backends[name] = NliJudge(member, setting)
+        else:
+            assert isinstance(member, ModelSettings)
+            backends[name] = ChatJudge(member, setting, settings.attempts)
     return backends

@@ -7,31 +7,24 @@ from typing import Any
 
 import msgspec
 
-from driftgate.backends.base import Backend, Setting
+from driftgate.backends.base import Setting
+from driftgate.backends.chat import ChatBackend
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.cases import fold
 from driftgate.contracts.endpoints import public_url
 from driftgate.contracts.models import FromFile, ModelSettings
 from driftgate.contracts.placeholders import compile_prompt, prompt_fault
+from driftgate.contracts.usage import Usage, add_usage
 from driftgate.errors import InvalidInput
 from driftgate.files.json_text import BadJson, as_text, parse, preview, unfence
 from driftgate.files.text import read_text
-from driftgate.providers.chat import (
-    Completion,
-    Message,
-    NoLogprobs,
-    Schema,
-    UnusableAnswer,
-    Usage,
-    add_usage,
-    open_chat,
-)
+from driftgate.providers.chat import Completion, Message, NoLogprobs, Schema, UnusableAnswer
 
 _MAX_LOGPROB_LABELS = 20
 _DECORATION = " \n\t\"'`*.)"
 
 
-class ModelBackend(Backend[ModelSettings]):
+class ModelBackend(ChatBackend):
     retries_timeouts = True
 
     def __init__(self, settings: ModelSettings, setting: Setting) -> None:
@@ -49,20 +42,13 @@ class ModelBackend(Backend[ModelSettings]):
             self._templates.append(source := file.text)
         return None if source is None else compile_prompt(source)
 
-    async def open(self) -> None:
-        self._chat = open_chat(self.settings)
-
-    async def close(self) -> None:
-        await self._chat.close()
-
     def details(self) -> dict[str, Any]:
         return {"url": public_url(self._chat.url)}
 
     def identity(self) -> list[Any]:
-        return [*super().identity(), self._templates, self._chat.identity]
+        return [*super().identity(), self._templates]
 
     def worst_cost(self, request: Request) -> float | None:
-        """The most that one attempt can cost, in US dollars, or None if the price is unknown. Open it first."""
         if self.decision is None:
             return self._chat.worst_cost(self._messages(request))
         if self.decision.answers == "label":
@@ -184,5 +170,9 @@ def _shares(completion: Completion, codes: Sequence[str]) -> list[float]:
 def _answer(output: Any, completion: Completion, probabilities: str | None = None) -> Answer:
     metadata = completion.metadata | ({"probabilities": probabilities} if probabilities else {})
     return Answer(
-        output, None, completion.tool_calls, completion.usage, None, completion.served_model, metadata or None
+        output,
+        tool_calls=completion.tool_calls,
+        usage=completion.usage,
+        model_version=completion.served_model,
+        metadata=metadata or None,
     )

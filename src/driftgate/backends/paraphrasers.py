@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from driftgate.backends.base import Backend, Setting
+from driftgate.backends.chat import ChatBackend
 from driftgate.backends.plugin import PluginBackend
 from driftgate.backends.python import answer_from
 from driftgate.contracts.answers import Answer, Request
@@ -14,7 +15,7 @@ from driftgate.contracts.settings import Text
 from driftgate.errors import InvalidInput, InvalidResponse
 from driftgate.files.json_text import BadJson, parse, preview, unfence
 from driftgate.files.text import read_text
-from driftgate.providers.chat import Message, open_chat
+from driftgate.providers.chat import Message
 
 _INSTRUCTIONS = (
     "Rewrite the user's text in {n} different ways. Keep its language and everything that it says, and add nothing. "
@@ -72,24 +73,18 @@ class FromFile(Backend[FileSource]):
         return Answer(self._texts.get(("id", request.case.id), self._texts.get(("input", request.case.input), [])))
 
 
-class FromModel(Backend[ModelSettings]):
+class FromModel(ChatBackend):
     def __init__(self, settings: ModelSettings, setting: Setting, order: Order) -> None:
         super().__init__(settings, setting)
         # Any other braces are the user's own text.
         template = (order.instructions or _INSTRUCTIONS).replace("{{", "\0").replace("}}", "}")
         self._instructions = template.replace("{n}", str(order.samples)).replace("\0", "{")
 
-    async def open(self) -> None:
-        self._chat = open_chat(self.settings)
-
-    async def close(self) -> None:
-        await self._chat.close()
-
     def details(self) -> dict[str, Any]:
         return {"model": self.model, "url": public_url(self._chat.url), "temperature": self.settings.temperature}
 
     def identity(self) -> list[Any]:
-        return [*super().identity(), self._instructions, self._chat.identity]
+        return [*super().identity(), self._instructions]
 
     def _messages(self, request: Request) -> list[Message]:
         return [{"role": "system", "content": self._instructions}, *request.messages]

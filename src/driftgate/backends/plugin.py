@@ -8,6 +8,7 @@ from driftgate.backends.base import Backend
 from driftgate.backends.python import answer_from
 from driftgate.backends.user_code import UserFunction
 from driftgate.contracts.answers import Answer, Request
+from driftgate.contracts.cases import Case
 from driftgate.contracts.plugins import BACKEND_PLUGINS, PluginSettings, installed
 from driftgate.errors import DriftgateError, describe
 from driftgate.files.json_text import plain
@@ -50,7 +51,7 @@ class PluginBackend(Backend[PluginSettings]):
 
     async def ask(self, request: Request) -> Answer:
         case = request.case
-        seen = type(case)(
+        seen = Case(
             case.id, plain(case.input), context=case.context, system_prompt=case.system_prompt, metadata=case.metadata
         )
         return await answer_from(self.call, msgspec.structs.replace(request, case=seen, labels=list(request.labels)))

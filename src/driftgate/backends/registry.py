@@ -1,7 +1,7 @@
 """Backends by provider name. Each loads on first use, so a run imports only what it needs."""
 
-import importlib
 from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import Any
 
 from driftgate.backends.base import Backend, Setting
@@ -11,20 +11,19 @@ from driftgate.contracts.models import MODEL_PROVIDERS
 
 RECORDED = BackendSettings(provider="recorded")
 _CLASSES = {
-    "recorded": ("mock", "RecordedBackend"),
-    "mock": ("mock", "MockBackend"),
-    "http": ("http", "HttpBackend"),
-    "systemone": ("systemone", "SystemOneBackend"),
-    "python": ("python", "PythonBackend"),
-    "command": ("command", "CommandBackend"),
-    **dict.fromkeys(MODEL_PROVIDERS, ("model", "ModelBackend")),
+    "recorded": "driftgate.backends.mock:RecordedBackend",
+    "mock": "driftgate.backends.mock:MockBackend",
+    "http": "driftgate.backends.http:HttpBackend",
+    "systemone": "driftgate.backends.systemone:SystemOneBackend",
+    "python": "driftgate.backends.python:PythonBackend",
+    "command": "driftgate.backends.command:CommandBackend",
+    **dict.fromkeys(MODEL_PROVIDERS, "driftgate.backends.model:ModelBackend"),
 }
 
 
 def build(settings: BackendSettings, setting: Setting) -> Backend[Any]:
-    module, name = _CLASSES.get(settings.provider, ("plugin", "PluginBackend"))
-    backend: Backend[Any] = getattr(importlib.import_module(f"driftgate.backends.{module}"), name)(settings, setting)
-    return backend
+    kind: type[Backend[Any]] = resolve_name(_CLASSES.get(settings.provider, "driftgate.backends.plugin:PluginBackend"))
+    return kind(settings, setting)
 
 
 def from_function(function: Callable[..., Any], setting: Setting) -> Backend[Any]:

@@ -8,7 +8,7 @@ import msgspec
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.decisions import Decision
 from driftgate.contracts.tool_calls import normal_calls
-from driftgate.errors import BackendError, InvalidResponse
+from driftgate.errors import BackendError, InvalidResponse, field_fault
 from driftgate.files.json_text import preview
 
 PROTOCOL = "decguard.http/0.1"
@@ -23,7 +23,7 @@ def to_answer(fields: dict[str, Any]) -> Answer:
             fields = fields | {"tool_calls": normal_calls(calls)}
         return msgspec.convert(fields, Answer)
     except ValueError as error:
-        raise InvalidResponse(str(error).replace("`$.", "`")) from error
+        raise InvalidResponse(field_fault(error)) from error
 
 
 def question(request: Request, decision: Decision | None, model: str | None, labels: Iterable[str]) -> dict[str, Any]:

@@ -22,9 +22,9 @@ _limit = click.option("--limit", type=click.IntRange(1), default=10, help="How m
 
 
 def _around(config: Path | None) -> "Project":
-    from driftgate.project.config import load_project, project_around
+    from driftgate.project.config import project_for
 
-    return load_project(config) if config else project_around(Path())
+    return project_for(config)
 
 
 def _selected(contract: str | None, config: Path | None) -> "Project":

@@ -32,7 +32,7 @@ def serve(host: str, port: int, sample_rate: float, max_cost: float | None, conf
 
     The first start prints an admin key, once.
     """
-    from driftgate.project.config import load_dotenv, load_project, project_around
+    from driftgate.project.config import load_dotenv, project_for
     from driftgate.project.workspaces import workspace_of
     from driftgate.server.dashboard import sign_in_link
     from driftgate.server.dashboard.routing import warm_up
@@ -43,7 +43,7 @@ def serve(host: str, port: int, sample_rate: float, max_cost: float | None, conf
 
     if math.isnan(sample_rate) or math.isnan(max_cost or 0):
         raise click.UsageError("--sample-rate and --max-cost take numbers.")
-    project = load_project(config) if config else project_around(Path())
+    project = project_for(config)
     load_dotenv(Path(), project.root)
     workspace = workspace_of(project)
     log_to_stderr()

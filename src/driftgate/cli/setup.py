@@ -117,9 +117,9 @@ def scaffold(
 ) -> None:
     """Make cases that expect the outputs you already have."""
     from driftgate.project import scaffolding
-    from driftgate.project.config import load_project, project_around
+    from driftgate.project.config import project_for
 
-    project = load_project(config) if config else project_around(Path())
+    project = project_for(config)
 
     def deliver(text: str, path: Path, count: int) -> None:
         if write:

@@ -204,8 +204,7 @@ def read_contract(source: ContractSource, reader: Reader, regtrace: Regtrace | N
         file = read_text(path, MAX_CONTRACT_BYTES)
         document = Document.parse(file)
         reader.notices += file.notices
-    reader.problems += document.faults
-    root = Block(document.value, document, ())
+    root = reader.root_of(document)
     if regtrace or is_golden_set(root.value):
         if not regtrace and path and (config := find_upward(path.parent, CONFIG_FILES)):
             regtrace = read_config(config)
@@ -218,3 +217,10 @@ def read_contract(source: ContractSource, reader: Reader, regtrace: Regtrace | N
     if not unread & {"decision", "evaluation", "backends"}:
         reader.check(root, terms.faults())
     return Contract(terms, root, path, unread)
+
+
+def load_contract(source: ContractSource) -> Contract:
+    reader = Reader()
+    contract = read_contract(source, reader)
+    reader.finish()
+    return contract

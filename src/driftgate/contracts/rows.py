@@ -50,8 +50,7 @@ def read_rows(location: Path, reader: Reader) -> tuple[Block, str]:
         reader.notices += file.notices
         document = read_json_lines(file) if suffix in (".jsonl", ".ndjson") else Document.parse(file)
         digest = file.digest
-    reader.problems += document.faults
-    rows = Block(document.value, document, ())
+    rows = reader.root_of(document)
     if isinstance(rows.value, dict) and "input" in rows.value:
         return rows.inner([rows.value]), digest
     if isinstance(rows.value, dict) and [normal_key(key) for key in rows.value] == ["cases"]:

@@ -72,6 +72,11 @@ class Reader:
         self.problems: list[Problem] = []
         self.notices: list[str] = []
 
+    def root_of(self, document: Document) -> Block:
+        """The whole document as a block. The faults that its parser noted join the problems."""
+        self.problems += document.faults
+        return Block(document.value, document, ())
+
     def refuse(self, block: Block, message: str, key: str = "") -> Any:
         keys = [int(part) if part.isdigit() else part for part in key.split(".") if part]
         self.problems.append(block.document.problem((*block.at, *keys), message))
@@ -107,7 +112,11 @@ class Reader:
         return kind(**{name: value for name, value in fields.items() if name not in invalid}), invalid
 
     def check(self, block: Block, faults: Iterable[tuple[str, str]]) -> bool:
-        return not [self.refuse(block, message, key) for key, message in faults]
+        """Refuse each fault, and say whether there was none."""
+        found = list(faults)
+        for key, message in found:
+            self.refuse(block, message, key)
+        return not found
 
     def _value(self, block: Block, info: Any) -> Any:
         value = block.value

@@ -9,11 +9,11 @@ from driftgate.backends.base import Backend
 from driftgate.contracts.answers import Answer, Request
 from driftgate.contracts.cases import Case
 from driftgate.contracts.judges import JudgeSettings
+from driftgate.contracts.usage import add_usage
 from driftgate.engine.engine import Engine
 from driftgate.errors import DriftgateError, OverBudget, RunStopped
 from driftgate.evaluators.base import CannotJudge
 from driftgate.evaluators.rulings import Form, judge_messages
-from driftgate.providers.chat import add_usage
 
 F = TypeVar("F", bound=Form)
 # Opens a backend, and gives an engine for it that caches or does not.

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from driftgate.contracts.settings import Probability, Text
+from driftgate.contracts.usage import add_usage
 from driftgate.evaluators.base import CannotJudge, Check, Evaluator, Grade, Judge, JudgeUse, Resources, Subject
 from driftgate.evaluators.factuality import Factuality, grade_of
 from driftgate.evaluators.rulings import Preference, Ruling
 from driftgate.evaluators.tone import Tone
 from driftgate.files.json_text import as_text
-from driftgate.providers.chat import add_usage
 
 if TYPE_CHECKING:
     from driftgate.evaluators.facts import Finding

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from driftgate.contracts.settings import Probability
+from driftgate.errors import field_fault
 from driftgate.files.json_text import BadJson, encode, parse, unfence
 
 _ROLE = """\
@@ -83,4 +84,4 @@ def read_form(text: str, form: type[Form]) -> Form:
     except BadJson as error:
         raise ValueError("it is not one JSON object") from error
     except msgspec.ValidationError as error:
-        raise ValueError(str(error).replace("`$.", "`")) from error
+        raise ValueError(field_fault(error)) from error

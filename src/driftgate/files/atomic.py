@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from driftgate.errors import DriftgateError
+from driftgate.errors import DriftgateError, cannot_write
 from driftgate.files.search import CODE_SUFFIXES
 
 
@@ -35,7 +35,7 @@ def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
-        raise DriftgateError(f"cannot write {path}: {error.strerror}") from error
+        raise cannot_write(path, error) from error
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
@@ -52,4 +52,4 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
             scratch.touch()
             scratch.unlink()
         except OSError as error:
-            raise DriftgateError(f"cannot write {path}: {error.strerror}") from error
+            raise cannot_write(path, error) from error

@@ -31,9 +31,7 @@ def json_rows(path: Path, *, by_line: bool, wrappers: tuple[str, ...]) -> Iterat
             is_array = file.peek(100)[:1000].lstrip()[:1] == b"["
             yield from _lines(path, file) if by_line and not is_array else _Values(path, file, wrappers).rows()
     except (OSError, EOFError, zlib.error) as error:
-        raise InvalidInput.at(
-            path, None, f"cannot read the file: {getattr(error, 'strerror', None) or error}"
-        ) from error
+        raise InvalidInput.unreadable(path, error) from error
 
 
 def _lines(path: Path, file: IO[bytes]) -> Iterator[tuple[int, bytes]]:

@@ -30,7 +30,7 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
             raise InvalidInput.at(path, None, f"the file is larger than the limit of {limit:,} bytes")
         return path.read_bytes()
     except OSError as error:
-        raise InvalidInput.at(path, None, f"cannot read the file: {error.strerror}") from error
+        raise InvalidInput.unreadable(path, error) from error
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> TextFile:

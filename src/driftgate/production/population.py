@@ -8,7 +8,7 @@ from typing import Any
 from driftgate.contracts.decisions import Decision
 from driftgate.contracts.gates import Production
 from driftgate.contracts.settings import normal_key
-from driftgate.errors import DriftgateError, InvalidResponse
+from driftgate.errors import DriftgateError, InvalidResponse, field_fault
 from driftgate.files.json_text import parse
 from driftgate.production.records import Normaliser, Record, decode_record, record_from
 from driftgate.production.tally import Tally
@@ -76,7 +76,7 @@ class Population:
             except (ValueError, InvalidResponse) as error:
                 self.n_invalid += 1
                 if len(self.faults) < _MAX_FAULTS_KEPT:
-                    self.faults.append((line, str(error).replace("`$.", "`")))
+                    self.faults.append((line, field_fault(error)))
                 continue
             groups[cell].append(record)
             records.append(record)

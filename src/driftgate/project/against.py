@@ -160,7 +160,7 @@ class Against:
             or not self._settings.retests
         ):
             return False
-        if job.backend.settings.provider == "recorded" or (job.fills_gaps and case.output is not None):
+        if job.is_recorded or (job.fills_gaps and case.output is not None):
             return False
         # With no allowance for errors, one has already decided the run.
         if result.error and not job.contract.terms.requirements.max_error_rate:

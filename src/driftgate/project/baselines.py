@@ -50,10 +50,14 @@ def parse_baseline(text: str, name: object) -> Baseline:
     return baseline
 
 
+def _read_baseline(path: Path) -> Baseline:
+    return parse_baseline(read_text(path).text, path)
+
+
 def read_pinned(contract: Contract) -> Baseline | None:
     if not (path := pinned_path(contract)).exists():
         return None
-    if (baseline := parse_baseline(read_text(path).text, path)).contract != contract.name:
+    if (baseline := _read_baseline(path)).contract != contract.name:
         raise InvalidInput.at(path, None, f"this is the baseline of '{baseline.contract}', not of '{contract.name}'")
     return baseline
 
@@ -73,30 +77,25 @@ def find_baseline(contract: Contract, project: Project) -> Found | None:
 
 def _pinned_in_config(contract: Contract, project: Project) -> Found | None:
     """Regtrace pins one run, which belongs to one of the sets."""
-    theirs = project.regtrace.config.metrics.regression if project.regtrace else None
-    if not theirs or theirs.baseline_strategy != "pinned":
+    if not project.regtrace or not (run_id := project.regtrace_pin):
         return None
-    if entry := next((entry for entry in index_of(project).entries if entry.run_id == theirs.pinned_run_id), None):
+    if entry := next((entry for entry in index_of(project).entries if entry.run_id == run_id), None):
         if entry.contract != contract.name:
             return None
-        return Found(
-            baseline_of(whole_run(Path(entry.path)), contract.terms.regression), "pinned", Path(entry.path), []
-        )
-    assert project.regtrace
+        path = Path(entry.path)
+        return Found(baseline_of(whole_run(path), contract.terms.regression), "pinned", path, [])
     folders = {(project.root / entry.path).parent for entry in project.regtrace.config.golden_sets}
     files = (path for folder in folders for path in folder.glob("*.baseline.json"))
-    if any(parse_baseline(read_text(path).text, path).run_id == theirs.pinned_run_id for path in files):
+    if any(_read_baseline(path).run_id == run_id for path in files):
         return None
-    raise DriftgateError(
-        f"the pinned run '{theirs.pinned_run_id}' is missing; pin another, or `driftgate baseline unpin`"
-    )
+    raise DriftgateError(f"the pinned run '{run_id}' is missing; pin another, or `driftgate baseline unpin`")
 
 
 def last_passing(contract: Contract, project: Project) -> Found | None:
     state = State(project.root)
     settings = contract.terms.regression
     index = index_of(project)
-    for path in (path for path in index.unreadable if state.handed_on(path.stem).exists()):
+    if path := next((path for path in index.unreadable if state.handed_on(path.stem).exists()), None):
         raise DriftgateError(f"{path} may be the baseline, and cannot be read; restore it, or delete it to go without")
     passing = [entry for entry in index.of(contract.name) if state.handed_on(entry.run_id).exists()]
     if not passing:
@@ -108,16 +107,14 @@ def last_passing(contract: Contract, project: Project) -> Found | None:
     if (days := (datetime.now(UTC) - datetime.fromisoformat(entry.started_at)).days) > _STALE_DAYS:
         notices.append(f"The baseline is {days} days old.")
     path = state.handed_on(entry.run_id)
-    return Found(parse_baseline(read_text(path).text, path), "last_passing", path, notices)
+    return Found(_read_baseline(path), "last_passing", path, notices)
 
 
 def may_start_afresh(project: Project) -> bool:
     """Regtrace's first run passes, in CI too. A pin covers one set if Regtrace made it, and all if we did."""
-    theirs = project.regtrace.config.metrics.regression if project.regtrace else None
-    return theirs is not None and (
-        theirs.baseline_strategy != "pinned"
-        or (State(project.root).regtrace_runs / f"{theirs.pinned_run_id}.json").exists()
-    )
+    if run_id := project.regtrace_pin:
+        return (State(project.root).regtrace_runs / f"{run_id}.json").exists()
+    return project.regtrace is not None
 
 
 def ownerless(project: Project, contracts: list[Contract], ref: str | None) -> list[str]:

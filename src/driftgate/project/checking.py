@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from driftgate.contracts.contract import Contract, ContractSource
+from driftgate.contracts.contract import Contract, ContractSource, load_contract
 from driftgate.contracts.decisions import Decision
 from driftgate.contracts.settings import normal_key
 from driftgate.errors import DriftgateError, InvalidInput, Problem
@@ -18,7 +18,7 @@ from driftgate.files.text import read_text
 from driftgate.production.population import Population, Row
 from driftgate.production.records import Record
 from driftgate.production.report import Analysis, Baseline, CheckReport, RecordsInfo
-from driftgate.project.reports import load_contract, load_report
+from driftgate.project.reports import load_report
 from driftgate.redaction import Redactor, hide_named
 from driftgate.runs.record import ContractInfo, require_same_question, stamp
 from driftgate.runs.verification import Inconsistent, settled
@@ -76,7 +76,7 @@ class _RecordsFile:
                     yield from [row for row in enumerate(lines, number) if row[1] and not row[1].isspace()]
                     number += len(lines)
         except OSError as error:
-            raise InvalidInput.at(self.path, None, f"cannot read the file: {error.strerror}") from error
+            raise InvalidInput.unreadable(self.path, error) from error
         self.digest = f"sha256:{digest.hexdigest()}"
 
     def population(self, contract: Contract, keep: Spool | None = None) -> Population:

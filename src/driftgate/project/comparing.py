@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from driftgate.contracts.contract import ContractSource
+from driftgate.contracts.contract import ContractSource, load_contract
 from driftgate.contracts.datasets import DatasetSource
 from driftgate.engine.watcher import Watcher
 from driftgate.errors import DriftgateError
 from driftgate.project.job import Job, load_job
-from driftgate.project.reports import load_contract
 from driftgate.project.running import run_each
 from driftgate.project.session import Options
 from driftgate.runs.side_by_side import SideBySide, side_by_side

@@ -42,6 +42,12 @@ class Project(msgspec.Struct, frozen=True):
     is_whole: bool = True
 
     @property
+    def regtrace_pin(self) -> str | None:
+        """The id of the run that a Regtrace config pins."""
+        theirs = self.regtrace.config.metrics.regression if self.regtrace else None
+        return theirs.pinned_run_id if theirs and theirs.baseline_strategy == "pinned" else None
+
+    @property
     def history_limit(self) -> int | None:
         return self.regtrace.config.output.run_history_limit if self.regtrace else self.settings.history_limit
 
@@ -67,14 +73,18 @@ def load_project(start: Path = Path()) -> Project:
     raise DriftgateError(f"no {PROJECT_FILE} in this folder or above it; `driftgate init` makes one")
 
 
+def project_for(config: Path | None) -> Project:
+    """The one that `--config` names, or else the one around the working directory."""
+    return load_project(config) if config else project_around(Path())
+
+
 def _read(path: Path, *, with_contracts: bool) -> Project:
     reader, document = Reader(), Document.parse(read_text(path))
     if path.name in CONFIG_FILES or (isinstance(document.value, dict) and "golden_sets" in document.value):
         regtrace = read_config(path)
         sets = [path.parent / entry.path for entry in regtrace.config.golden_sets if entry.enabled]
         return Project(path.parent, list(dict.fromkeys(sets)), path, regtrace=regtrace)
-    reader.problems += document.faults
-    block = Block(document.value, document, ())
+    block = reader.root_of(document)
     settings, unread = reader.read_partly(block, ProjectSettings)
     if with_contracts and not (settings.contracts or settings.agents) and not {"contracts", "agents"} & set(unread):
         reader.refuse(block, "missing; list the project's contracts", "contracts")
@@ -89,9 +99,8 @@ def _read(path: Path, *, with_contracts: bool) -> Project:
 
 def _contracts(path: Path, settings: ProjectSettings, block: Block, reader: Reader) -> list[Path]:
     contracts: dict[Path, Path] = {}
-    for index, pattern in enumerate(
-        [settings.contracts] if isinstance(settings.contracts, str) else settings.contracts
-    ):
+    patterns = [settings.contracts] if isinstance(settings.contracts, str) else settings.contracts
+    for index, pattern in enumerate(patterns):
         is_literal = (path.parent / pattern).is_file()
         matches = [pattern] if is_literal else sorted(glob.glob(pattern, root_dir=path.parent, recursive=True))  # noqa: PTH207
         found = [

@@ -16,7 +16,7 @@ from driftgate.contracts.datasets import Dataset
 from driftgate.contracts.decisions import Action, Policy
 from driftgate.engine.engine import Engine
 from driftgate.engine.watcher import Watcher
-from driftgate.errors import BackendError, DriftgateError
+from driftgate.errors import BackendError, DriftgateError, cannot_write
 from driftgate.files.atomic import check_output
 from driftgate.files.json_text import encode, plain
 from driftgate.production.records import Record
@@ -80,7 +80,7 @@ def _append(path: Path, line: bytes) -> None:
         with path.open("ab", buffering=0) as file:
             file.write(line)
     except OSError as error:
-        raise DriftgateError(f"cannot write {path}: {error.strerror}") from error
+        raise cannot_write(path, error) from error
 
 
 @asynccontextmanager

@@ -64,7 +64,7 @@ class Fuzzer:
         for name in options.properties:
             if name not in enabled:
                 raise DriftgateError(f"the contract does not enable the property '{name}'; {suggest(name, enabled)}")
-        if job.backend.settings.provider == "recorded":
+        if job.is_recorded:
             raise DriftgateError("fuzzing needs a backend to ask, and the contract has none")
         self._properties = {name: found for name, found in enabled.items() if name in (options.properties or enabled)}
         overrides = {"seed": options.seed, "minimize": options.minimize}

@@ -32,8 +32,10 @@ def prune(project: Project, contract: Contract) -> None:
     baselines = {entry.branch: entry.run_id for entry in reversed(ours) if state.handed_on(entry.run_id).exists()}
     kept: set[str | None] = set(baselines.values())
     with contextlib.suppress(InvalidInput):
-        kept |= {pinned.run_id} if (pinned := read_pinned(contract)) else set()
-    kept |= {project.regtrace.config.metrics.regression.pinned_run_id} if project.regtrace else set()
+        if pinned := read_pinned(contract):
+            kept.add(pinned.run_id)
+    if project.regtrace:
+        kept.add(project.regtrace.config.metrics.regression.pinned_run_id)
     for entry in ours[limit:]:
         if entry.run_id not in kept:
             Path(entry.path).unlink(missing_ok=True)

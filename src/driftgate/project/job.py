@@ -39,6 +39,11 @@ class Job(msgspec.Struct):
         return self.project.root
 
     @property
+    def is_recorded(self) -> bool:
+        """There is no backend to ask: the cases' own outputs are judged."""
+        return self.backend.settings is registry.RECORDED
+
+    @property
     def fills_gaps(self) -> bool:
         """The backend is asked only for cases with no recorded output."""
         return self.contract.origin is not None

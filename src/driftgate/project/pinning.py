@@ -109,15 +109,11 @@ def unpin(project: Project) -> list[Path]:
 def _edit_config(project: Project, run_id: str | None) -> None:
     from driftgate.files.yaml_edit import with_value
 
-    if (
-        project.regtrace
-        and project.file
-        and (run_id or project.regtrace.config.metrics.regression.baseline_strategy == "pinned")
-    ):
-        text = with_value(
-            read_text(project.file).text, [*_CONFIG_KEYS, "baseline_strategy"], "pinned" if run_id else "last_passing"
-        )
-        write_atomically(project.file, [with_value(text, [*_CONFIG_KEYS, "pinned_run_id"], run_id).encode()])
+    if project.regtrace and project.file and (run_id or project.regtrace_pin):
+        text = read_text(project.file).text
+        text = with_value(text, [*_CONFIG_KEYS, "baseline_strategy"], "pinned" if run_id else "last_passing")
+        text = with_value(text, [*_CONFIG_KEYS, "pinned_run_id"], run_id)
+        write_atomically(project.file, [text.encode()])
 
 
 def accept(project: Project, case_ids: list[str], reason: str, reference: str | None) -> Path:

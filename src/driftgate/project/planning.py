@@ -8,7 +8,7 @@ from driftgate.runs.gating import gate
 from driftgate.runs.pairs import PropertyRun
 from driftgate.runs.record import BackendInfo, ContractInfo, DatasetInfo, RunRecord
 from driftgate.runs.regression_record import RegressionOutcome
-from driftgate.runs.results import CaseResult, DecisionResult, Standing, decision_verdict
+from driftgate.runs.results import CaseResult, Standing, decision_verdict
 
 
 def planned_checks(job: Job, *, baseline: bool, properties: bool) -> list[Check]:
@@ -36,13 +36,18 @@ def planned_checks(job: Job, *, baseline: bool, properties: bool) -> list[Check]
 
 
 def _stand_in(case: Case, contract: ContractInfo, before: Standing | None) -> CaseResult:
-    labels, decided = contract.labels, None
-    if labels:
-        odds = dict.fromkeys(labels, 1 / len(labels))
-        about = (case.id, contract.name, contract.type, labels)
-        decided = DecisionResult(*about, odds, labels[0], odds[labels[0]], "", "", None, None, 0.0, {})
-    given = (case.id, case.input, case.expected, case.metadata)
-    verdict = decision_verdict(decided, case.expected) if decided else "passed"
+    labels = contract.labels
+    decided = contract.result_of(case.id, dict.fromkeys(labels, 1 / len(labels))) if labels else None
     return CaseResult(
-        *given, critical=case.critical, before=before, verdict=verdict, output="", score=1.0, result=decided, error=None
+        case.id,
+        case.input,
+        case.expected,
+        case.metadata,
+        critical=case.critical,
+        before=before,
+        verdict=decision_verdict(decided, case.expected) if decided else "passed",
+        output="",
+        score=1.0,
+        result=decided,
+        error=None,
     )

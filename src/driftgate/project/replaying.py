@@ -7,7 +7,7 @@ import msgspec
 
 from driftgate.contracts.answers import Request
 from driftgate.contracts.cases import Case
-from driftgate.contracts.contract import ContractSource
+from driftgate.contracts.contract import ContractSource, load_contract
 from driftgate.contracts.datasets import Dataset
 from driftgate.contracts.rows import split_sheet
 from driftgate.engine.pool import map_concurrently
@@ -18,7 +18,7 @@ from driftgate.files.json_text import as_text
 from driftgate.project.examiner import Examiner
 from driftgate.project.fuzzing import request_for, scene_of
 from driftgate.project.job import BackendChoice, Job, load_job
-from driftgate.project.reports import load_contract, load_run
+from driftgate.project.reports import load_run
 from driftgate.project.session import Options, Session
 from driftgate.properties.base import Dice, Skip, Variant
 from driftgate.properties.registry import TRANSFORMATIONS

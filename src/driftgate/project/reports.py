@@ -8,10 +8,9 @@ from typing import Any
 
 import msgspec
 
-from driftgate.contracts.contract import Contract, ContractSource, read_contract
+from driftgate.contracts.contract import ContractSource, load_contract
 from driftgate.contracts.gates import Regression
 from driftgate.contracts.regtrace.history import read_legacy_run
-from driftgate.contracts.settings import Reader
 from driftgate.errors import DriftgateError, InvalidInput
 from driftgate.files.text import read_bytes, read_text
 from driftgate.project.config import root_for
@@ -49,13 +48,6 @@ class Header(msgspec.Struct):
 
 def find_report(reference: str, root: Path | None = None) -> Path:
     return State(root or root_for(Path())).find(reference)
-
-
-def load_contract(source: ContractSource) -> Contract:
-    reader = Reader()
-    contract = read_contract(source, reader)
-    reader.finish()
-    return contract
 
 
 def report_bytes(path: Path) -> bytes:

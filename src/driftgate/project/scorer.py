@@ -24,7 +24,7 @@ class Scorer(Service):
         self.folders = job.backend.folders
         self._contract, self._dataset = job.contract, job.dataset
         self._checklist: Checklist | None = job.checklist
-        self._is_recorded = job.backend.settings.provider == "recorded"
+        self._is_recorded = job.is_recorded
         self._fills_gaps = job.fills_gaps
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A project's workspace, and the check of its agents against it."""
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from driftgate.agents.reports import RegressionReport
@@ -28,7 +29,7 @@ def workspace_of(project: Project, store: str | os.PathLike[str] | None = None) 
 
 
 def client_of(project: Project, base_url: str | None = None, api_key: str | None = None) -> Client:
-    load_dotenv(project.root.cwd(), project.root)
+    load_dotenv(Path.cwd(), project.root)
     return connect(lambda: workspace_of(project), base_url, api_key)
 
 

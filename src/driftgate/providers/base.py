@@ -10,9 +10,10 @@ import msgspec
 
 from driftgate.contracts.endpoints import origin
 from driftgate.contracts.models import ModelSettings
+from driftgate.contracts.usage import Usage
 from driftgate.errors import InvalidResponse
 from driftgate.files import json_text
-from driftgate.providers.chat import Completion, Message, NoLogprobs, Schema, UnusableAnswer, Usage
+from driftgate.providers.chat import Completion, Message, NoLogprobs, Schema, UnusableAnswer
 from driftgate.providers.prices import Prices
 from driftgate.providers.refusals import Refusal, stated_reason
 from driftgate.providers.transport import Transport, checked_url, credential, resolve_url

@@ -1,25 +1,24 @@
 """What every chat model gives back, whichever API it speaks."""
 
-import importlib
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
 import msgspec
 
 from driftgate.contracts.models import ModelSettings
+from driftgate.contracts.usage import Usage
 from driftgate.errors import BackendError, InvalidResponse
 
 Message = dict[str, Any]
 Schema = dict[str, Any]
-# `input_tokens` (cached ones included), `output_tokens` (reasoning included) and `cost_usd`, which is None if unknown.
-Usage = dict[str, Any]
 
 _CLASSES = {
-    "openai": ("openai", "OpenAIChat"),
-    "groq": ("openai", "GroqChat"),
-    "anthropic": ("anthropic", "AnthropicChat"),
-    "gemini": ("gemini", "GeminiChat"),
-    "ollama": ("ollama", "OllamaChat"),
-    "llm": ("llm", "AnyChat"),
+    "openai": "driftgate.providers.openai:OpenAIChat",
+    "groq": "driftgate.providers.openai:GroqChat",
+    "anthropic": "driftgate.providers.anthropic:AnthropicChat",
+    "gemini": "driftgate.providers.gemini:GeminiChat",
+    "ollama": "driftgate.providers.ollama:OllamaChat",
+    "llm": "driftgate.providers.llm:AnyChat",
 }
 
 
@@ -62,19 +61,10 @@ class Chat(Protocol):
 
 
 def chat_class(provider: str) -> Any:
-    module, name = _CLASSES[provider]
-    return getattr(importlib.import_module(f"driftgate.providers.{module}"), name)
+    return resolve_name(_CLASSES[provider])
 
 
 def open_chat(settings: ModelSettings) -> Chat:
     """Reads the credentials. Call it inside the event loop."""
     chat: Chat = chat_class(settings.provider)(settings)
     return chat
-
-
-def add_usage(first: Usage | None, second: Usage | None) -> Usage | None:
-    """What two calls used together. An amount that is unknown for either is unknown."""
-    if first is None or second is None:
-        return first or second
-    pairs = {key: (first.get(key, 0), second.get(key, 0)) for key in first | second}
-    return {key: None if None in pair else sum(pair) for key, pair in pairs.items()}

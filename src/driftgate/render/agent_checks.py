@@ -8,7 +8,7 @@ from driftgate.agents.grading import Finding
 from driftgate.agents.reports import ChangeImpact, FailOn, GradedTrace, RegressionReport
 from driftgate.agents.tool_moves import Change
 from driftgate.render.ansi import literal, paint
-from driftgate.render.parts import MAX_LISTED, heading, plural, row
+from driftgate.render.parts import MAX_LISTED, heading, plural, row, verdict_lines
 from driftgate.render.tables import short, table
 
 if TYPE_CHECKING:
@@ -88,10 +88,7 @@ def regression_lines(report: RegressionReport, verbose: bool = False, fail_on: F
             listed = sorted(report.examples[:MAX_LISTED], key=lambda trace: trace.impact != "high")
         yield from _trace_lines("Affected traces", listed, affected, verbose)
     status = report.gate_status(fail_on)
-    yield from (
-        "",
-        f"{paint(status.upper() + ':', status)} {report.verdict.replace('_', ' ')}. {report.verdict_message}",
-    )
+    yield from verdict_lines(status, f"{report.verdict.replace('_', ' ')}. {report.verdict_message}")
 
 
 def compat_lines(report: "CompatReport", verbose: bool = False) -> Iterator[str]:

@@ -47,7 +47,7 @@ def side_by_side_lines(found: SideBySide, verbose: bool) -> Iterator[str]:
         ["", *(entry.backend for entry in found.backends)],
         [[line.case_id, *(_CELLS[v] for v in line.verdicts)] for line in shown],
     )
-    yield from ("", f"{paint(found.status.upper() + ':', found.status)} {summary}")
+    yield from parts.verdict_lines(found.status, summary)
 
 
 def agreement_summary(found: Agreement) -> str:

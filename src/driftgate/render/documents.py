@@ -1,11 +1,11 @@
 """Any document, in any format."""
 
-import importlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -18,21 +18,21 @@ if TYPE_CHECKING:
 
 # Each kind's renderer loads on use, as the kind itself does.
 _RENDERERS = {
-    "RunRecord": ("run", "run_lines"),
-    "ProjectRun": ("run", "project_lines"),
-    "Diff": ("diff", "diff_lines"),
-    "CheckReport": ("production", "check_lines"),
-    "SideBySide": ("comparisons", "side_by_side_lines"),
-    "Agreement": ("comparisons", "agreement_lines"),
-    "Replay": ("properties", "replay_lines"),
-    "RegressionReport": ("agent_checks", "regression_lines"),
-    "CompatReport": ("agent_checks", "compat_lines"),
+    "RunRecord": "driftgate.render.run:run_lines",
+    "ProjectRun": "driftgate.render.run:project_lines",
+    "Diff": "driftgate.render.diff:diff_lines",
+    "CheckReport": "driftgate.render.production:check_lines",
+    "SideBySide": "driftgate.render.comparisons:side_by_side_lines",
+    "Agreement": "driftgate.render.comparisons:agreement_lines",
+    "Replay": "driftgate.render.properties:replay_lines",
+    "RegressionReport": "driftgate.render.agent_checks:regression_lines",
+    "CompatReport": "driftgate.render.agent_checks:compat_lines",
 }
 
 
 def terminal_lines(document: Any, verbose: bool = False, fail_on: "FailOn" = "high") -> Iterator[str]:
-    module, name = _RENDERERS[kind := type(document).__name__]
-    render = getattr(importlib.import_module(f"driftgate.render.{module}"), name)
+    kind = type(document).__name__
+    render = resolve_name(_RENDERERS[kind])
     yield from render(document, verbose, fail_on) if kind == "RegressionReport" else render(document, verbose)
 
 

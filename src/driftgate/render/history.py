@@ -7,18 +7,15 @@ from driftgate.project.index import Entry
 from driftgate.render import parts
 from driftgate.render.ansi import literal
 from driftgate.render.parts import figure, plural
+from driftgate.render.tables import minute
 from driftgate.runs.baseline import Baseline
-
-
-def _moment(timestamp: str) -> str:
-    return timestamp[:16].replace("T", " ")
 
 
 def entry_lines(entries: Sequence[Entry], total: int) -> Iterator[str]:
     rows = [
         [
             e.run_id,
-            _moment(e.started_at),
+            minute(e.started_at),
             e.status.upper(),
             e.contract,
             e.command + ("*" if e.partial else ""),
@@ -44,7 +41,7 @@ def case_lines(runs: Sequence[CaseRun]) -> Iterator[str]:
     rows = [
         [
             r.run_id,
-            _moment(r.started_at),
+            minute(r.started_at),
             r.contract,
             "flaky" if r.flaky else r.verdict or "-",
             figure(r.score),

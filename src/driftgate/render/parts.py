@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from driftgate.errors import first_few
 from driftgate.render.ansi import literal, paint
 from driftgate.runs.checks import Check
 from driftgate.runs.decision_metrics import Calibration
@@ -45,9 +46,9 @@ def with_interval(estimate: Estimate | None) -> str:
 
 
 def dollars(amount: float | None) -> str:
-    return (
-        "unknown" if amount is None else f"${amount:.2f}" if amount >= 1 or not amount else f"${amount:.6f}".rstrip("0")
-    )
+    if amount is None:
+        return "unknown"
+    return f"${amount:.2f}" if amount >= 1 or not amount else f"${amount:.6f}".rstrip("0")
 
 
 def signed(value: float | None) -> str:
@@ -106,14 +107,14 @@ def listed(title: str, items: Sequence[Any], verbose: bool) -> tuple[list[str], 
     return heading(f"{title} ({extent})") if items else [], shown
 
 
-def closing_line(status: str, checks: Sequence[Check]) -> Iterator[str]:
-    broken = [check.gate for check in checks if check.status == status and status != "pass"]
-    names = ", ".join(broken[:5]) + (f" and {len(broken) - 5} more" if len(broken) > 5 else "")
-    summary = (
-        f"{names} {'does' if len(broken) == 1 else 'do'} not hold"
-        if broken
-        else "all gates hold"
-        if status == "pass"
-        else "as it was recorded"
-    )
-    yield from ("", f"{paint(status.upper() + ':', status)} {literal(summary)}")
+def verdict_lines(status: str, summary: str) -> list[str]:
+    """How every report ends."""
+    return ["", f"{paint(status.upper() + ':', status)} {summary}"]
+
+
+def closing_line(status: str, checks: Sequence[Check]) -> list[str]:
+    if status == "pass":
+        return verdict_lines(status, "all gates hold")
+    if not (broken := [check.gate for check in checks if check.status == status]):
+        return verdict_lines(status, "as it was recorded")
+    return verdict_lines(status, literal(f"{first_few(broken)} {'does' if len(broken) == 1 else 'do'} not hold"))

@@ -91,4 +91,4 @@ def replay_lines(replay: Replay, verbose: bool) -> Iterator[str]:
         status, facts = replayed(outcome, width)
         yield f"  {badge(status)}  {paint(literal(outcome.id), 'bold')}"
         yield from (detail(title, text, None) for title, text in facts.items())
-    yield from ("", f"{paint(replay.status.upper() + ':', replay.status)} {summary}")
+    yield from parts.verdict_lines(replay.status, summary)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from driftgate.errors import first_few
 from driftgate.render import parts
 from driftgate.render.ansi import literal
 from driftgate.render.diff import paired_lines
@@ -12,8 +13,7 @@ _MAX_NAMED = 20
 
 
 def _names(ids: Sequence[str], verbose: bool) -> str:
-    shown = ids if verbose else ids[:_MAX_NAMED]
-    return literal(", ".join(shown)) + (f" and {len(ids) - len(shown):,} more" if len(shown) < len(ids) else "")
+    return literal(first_few(ids, len(ids) if verbose else _MAX_NAMED))
 
 
 def regression_lines(outcome: RegressionOutcome, verbose: bool) -> Iterator[str]:

@@ -11,7 +11,7 @@ from driftgate.runs.checks import Check
 from driftgate.runs.project_record import ProjectRun
 from driftgate.runs.record import RunRecord
 from driftgate.runs.results import CaseResult
-from driftgate.stats.summaries import ratio
+from driftgate.stats.summaries import weighted_mean
 
 _LIMITS = {
     "suiteScore": ("min_score", "actual", "minimum"),
@@ -30,9 +30,8 @@ def with_regtrace_keys(project: ProjectRun, regtrace: Regtrace) -> dict[str, Any
     reports = [_report(run, regtrace) for run in project.runs]
     runs = [msgspec.structs.asdict(run) | report for run, report in zip(project.runs, reports, strict=True)]
     scored = [(run.metrics.score or 0, regtrace.weight_of(run.contract.path)) for run in project.runs]
-    overall = ratio(sum(score * weight for score, weight in scored), sum(weight for _, weight in scored))
     top = reports[0] if len(reports) == 1 and not project.errors else {}
-    return msgspec.structs.asdict(project) | {"overall_score": overall} | top | {"runs": runs}
+    return msgspec.structs.asdict(project) | {"overall_score": weighted_mean(scored)} | top | {"runs": runs}
 
 
 def _gates(checks: dict[str, Check], table: dict[str, tuple[str, str, str]]) -> dict[str, Any]:

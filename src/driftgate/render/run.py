@@ -46,7 +46,7 @@ def project_lines(project: ProjectRun, verbose: bool = False) -> Iterator[str]:
         yield ""
         yield from regression_lines(agent, verbose)
     yield from parts.notices_section(project.notices)
-    yield from ("", f"{paint(project.status.upper() + ':', project.status)} {summary}")
+    yield from parts.verdict_lines(project.status, summary)
 
 
 def _body(record: RunRecord, verbose: bool) -> Iterator[str]:

@@ -8,7 +8,7 @@ import msgspec
 
 from driftgate.contracts.contract import EvaluationSettings
 from driftgate.contracts.gates import Regression
-from driftgate.errors import DriftgateError
+from driftgate.errors import DriftgateError, first_few
 from driftgate.runs.checks import Figures, close_calls, worst_status
 from driftgate.runs.diff_intervals import Matched, change_interval
 from driftgate.runs.diff_record import Change, Diff, DiffCounts, MetricChange, Segment, Shift, Side
@@ -241,20 +241,16 @@ def _segments(matched: Matched, flipped: set[str], key: str, least: int) -> Iter
         yield Segment(key, value, len(members), flips.total(), was, now, drop, rate, len(members) >= least)
 
 
-def _some(ids: list[str]) -> str:
-    return ", ".join(ids[:5]) + (f" and {len(ids) - 5:,} more" if len(ids) > 5 else "")
-
-
 def _notices(found: Diff, gates: Regression) -> Iterator[str]:
     counts = found.counts
     if found.contract.labels and not gates.looks_at_answers:
         yield "No gate looks at the answers, so worse ones pass. Give --contract with `regression` gates."
     if found.removed:
-        yield f"Only {counts.matched:,} of {counts.baseline_cases:,} cases match. Removed: {_some(found.removed)}."
+        yield f"Only {counts.matched:,} of {counts.baseline_cases:,} cases match. Removed: {first_few(found.removed)}."
     if found.added:
-        yield f"Added since the baseline, and not compared: {_some(found.added)}."
+        yield f"Added since the baseline, and not compared: {first_few(found.added)}."
     if found.edited:
-        yield f"The input or expected answer changed for: {_some(found.edited)}."
+        yield f"The input or expected answer changed for: {first_few(found.edited)}."
     if counts.newly_errored and counts.recovered:
         yield f"{counts.recovered} recoveries offset {counts.newly_errored} new errors; max_newly_errored sees them."
     for key in gates.segment_by:

@@ -15,14 +15,14 @@ import msgspec
 
 from driftgate.contracts.contract import EvaluationSettings
 from driftgate.contracts.decisions import Action, Policy
+from driftgate.contracts.usage import Totals, total_usage
 from driftgate.evaluators.base import Evaluation
 from driftgate.runs import decision_metrics as decisions
 from driftgate.runs.checks import Figures
-from driftgate.runs.costs import Totals, total_usage
 from driftgate.runs.results import CaseResult, Trial
 from driftgate.stats.intervals import Estimate, of_mean, of_percentile
 from driftgate.stats.resampling import bootstrap
-from driftgate.stats.summaries import mean, percentile, ratio
+from driftgate.stats.summaries import mean, percentile, ratio, weighted_mean
 
 _LOW_CONFIDENCE = 0.5
 
@@ -158,8 +158,7 @@ class Measurement(Figures):
 
     def _measure_text(self, answers: list[tuple[CaseResult, Trial]]) -> None:
         scored = [(t.score, 1.0 if case.weight is None else case.weight) for case, t in answers if t.score is not None]
-        score = ratio(math.fsum(score * weight for score, weight in scored), math.fsum(weight for _, weight in scored))
-        self.metrics.score = self._rate("score", score, len(scored))
+        self.metrics.score = self._rate("score", weighted_mean(scored), len(scored))
         by_name: defaultdict[str, list[Evaluation]] = defaultdict(list)
         judged: defaultdict[str, set[str]] = defaultdict(set)
         unsure = 0

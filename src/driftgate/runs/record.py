@@ -7,6 +7,7 @@ import msgspec
 
 from driftgate.contracts.contract import Contract, EvaluationSettings, Kind
 from driftgate.contracts.decisions import Policy
+from driftgate.contracts.distributions import select
 from driftgate.contracts.gates import Gates
 from driftgate.errors import DriftgateError
 from driftgate.files.json_stream import Large
@@ -14,7 +15,7 @@ from driftgate.runs.checks import Check, Status
 from driftgate.runs.metrics import Metrics, Question
 from driftgate.runs.pairs import PropertyRun
 from driftgate.runs.regression_record import RegressionOutcome
-from driftgate.runs.results import CaseResult
+from driftgate.runs.results import CaseResult, DecisionResult
 from driftgate.stats.intervals import Estimate
 from driftgate.version import __version__
 
@@ -54,6 +55,26 @@ class ContractInfo(msgspec.Struct):
             path,
             contract.evaluators_digest,
             contract.origin.version if contract.origin else None,
+        )
+
+    def result_of(self, case_id: str, answer: dict[str, float] | str, latency_ms: float = 0.0) -> DecisionResult:
+        """For an answer that no backend has just given: a baseline's, or a stand-in."""
+        odds = {label: answer.get(label, 0.0) for label in self.labels} if isinstance(answer, dict) else None
+        selected = select(odds) if odds else str(answer)
+        return DecisionResult(
+            case_id=case_id,
+            decision=self.name,
+            decision_type=self.type,
+            labels=self.labels,
+            probabilities=odds,
+            selected=selected,
+            confidence=odds[selected] if odds else None,
+            backend="",
+            provider="",
+            model=None,
+            model_version=None,
+            latency_ms=latency_ms,
+            metadata={},
         )
 
 

@@ -1,17 +1,17 @@
 """The verdict of `run`: which cases broke, and whether first answers got worse by more than chance."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import Literal
 
 import msgspec
 
-from driftgate.contracts.distributions import select
 from driftgate.contracts.gates import Regression, RegressionGates
 from driftgate.runs import diff
-from driftgate.runs.checks import Check, Figures, worst_status
+from driftgate.runs.checks import Check, Figures, Status, worst_status
 from driftgate.runs.paired import PairedTest, paired_test
 from driftgate.runs.record import ContractInfo, RunRecord
 from driftgate.runs.regression_record import RegressionOutcome
-from driftgate.runs.results import CaseResult, DecisionResult, Standing, Trial, decision_verdict, worst
+from driftgate.runs.results import CaseResult, Standing, Trial, decision_verdict, worst
 from driftgate.runs.score_drops import Scored, add_score_drops, evaluator_checks
 from driftgate.runs.segments import partition
 from driftgate.stats.intervals import wilson
@@ -20,7 +20,11 @@ from driftgate.stats.resampling import holm
 LEAST_PLAUSIBLE_PASS_RATE = 0.9
 # Gates that this module works out itself, and that need no more of a baseline than every one keeps.
 _OWN_GATES = {"max_broken_cases": None, "max_relative_score_drop": None}
-Paired = Sequence[tuple[Standing, CaseResult]]
+_STATUS_NAMES: dict[Status, Literal["clean", "warning", "critical"]] = {
+    "pass": "clean",
+    "warn": "warning",
+    "fail": "critical",
+}
 
 
 def diff_gates(settings: Regression) -> Regression | None:
@@ -52,7 +56,7 @@ class Verdict:
         outcome.tests = dict(self._tests())
         compared = list(self._comparison()) if self._paired else []
         if self._paired:
-            outcome.status = ("clean", "warning", "critical")[("pass", "warn", "fail").index(worst_status(compared))]
+            outcome.status = _STATUS_NAMES[worst_status(compared)]
         self.checks = [*self._without_requirements(failing), *(compared if self._settings.gate else ())]
 
     def _without_requirements(self, failing: list[CaseResult]) -> list[Check]:
@@ -161,9 +165,5 @@ def _as_text_trial(was: Standing, *, passed: bool) -> Trial:
 def _as_decision_trial(
     answer: dict[str, float] | str, was: Standing, case: CaseResult, contract: ContractInfo
 ) -> Trial:
-    odds = {label: answer.get(label, 0.0) for label in contract.labels} if isinstance(answer, dict) else None
-    selected = select(odds) if odds else str(answer)
-    about = (case.case_id, contract.name, contract.type, contract.labels)
-    confidence = odds[selected] if odds else None
-    result = DecisionResult(*about, odds, selected, confidence, "", "", None, None, was.latency_ms or 0.0, {})
-    return Trial(verdict=decision_verdict(result, case.expected), output=selected, result=result, error=None)
+    result = contract.result_of(case.case_id, answer, was.latency_ms or 0.0)
+    return Trial(verdict=decision_verdict(result, case.expected), output=result.selected, result=result, error=None)

@@ -1,12 +1,11 @@
 """How far scores fell, as a share of what they were."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from driftgate.contracts.gates import Regression
 from driftgate.runs.checks import Check, Figures, Level
-from driftgate.stats.summaries import mean, ratio
+from driftgate.stats.summaries import mean, weighted_mean
 
 
 class Scored(NamedTuple):
@@ -17,7 +16,7 @@ class Scored(NamedTuple):
 
 def _overall(cases: Sequence[Scored]) -> float | None:
     weighed = [(case.score, 1.0 if case.weight is None else case.weight) for case in cases if case.score is not None]
-    return ratio(math.fsum(score * weight for score, weight in weighed), math.fsum(weight for _, weight in weighed))
+    return weighted_mean(weighed)
 
 
 def _fall(was: float | None, now: float | None) -> float | None:

@@ -8,10 +8,10 @@ import msgspec
 from driftgate.contracts.answers import Answer, CallError, Reply, Request
 from driftgate.contracts.cases import Case
 from driftgate.contracts.distributions import select
+from driftgate.contracts.usage import total_usage
 from driftgate.evaluators.base import Check, Subject
 from driftgate.evaluators.registry import evaluate
 from driftgate.redaction import Redactor, hide_named
-from driftgate.runs.costs import total_usage
 from driftgate.runs.pairs import Example
 from driftgate.runs.record import BackendInfo, ContractInfo
 from driftgate.runs.results import CaseResult, DecisionResult, Trial, TurnResult, decision_verdict, text_outcome, worst

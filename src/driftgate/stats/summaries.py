@@ -12,6 +12,11 @@ def mean(values: Collection[float]) -> float | None:
     return ratio(math.fsum(values), len(values))
 
 
+def weighted_mean(weighed: Collection[tuple[float, float]]) -> float | None:
+    """Of (value, weight) pairs."""
+    return ratio(math.fsum(value * weight for value, weight in weighed), math.fsum(weight for _, weight in weighed))
+
+
 def percentile(ordered: Sequence[float], percent: float) -> float | None:
     """Linear interpolation at position `(n - 1) * percent / 100` of values already sorted."""
     if not ordered:

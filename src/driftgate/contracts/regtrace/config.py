@@ -199,8 +199,7 @@ def _unknown(block: str, given: dict[str, float], names: tuple[str, ...]) -> Fau
 def read_config(path: Path) -> Regtrace:
     reader, file = Reader(), read_text(path)
     document = Document.parse(file)
-    reader.problems += document.faults
-    root = Block(document.value, document, ())
+    root = reader.root_of(document)
     config, unread = reader.read_partly(root, Config)
     if "golden_sets" not in unread and not any(entry.enabled for entry in config.golden_sets):
         reader.refuse(root, "no golden set is enabled, so nothing would be measured", "golden_sets")

@@ -14,7 +14,7 @@ import msgspec
 
 from driftgate.agents.reports import RegressionReport
 from driftgate.engine.watcher import Watcher
-from driftgate.errors import DriftgateError
+from driftgate.errors import DriftgateError, cannot_write
 from driftgate.project import pinning
 from driftgate.project.config import Project, load_project
 from driftgate.project.job import load_job
@@ -88,7 +88,7 @@ def _make(folder: Path | None) -> Path:
             (target := folder / source.relative_to(files)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, target)
     except OSError as error:
-        raise DriftgateError(f"cannot write {error.filename}: {error.strerror}") from error
+        raise cannot_write(error.filename, error) from error
     return folder
 
 
