@@ -107,7 +107,7 @@ def reading(tour, shop):
     for wanted in ({}, filters, {"quality": "unscored"}, {"session_id": "chat-1"}):
         for name in ("list_traces", "trace_stats", "score_stats"):
             getattr(tour, name)(**wanted)
-    for verdict in ("drop", "fail"):
+    for verdict in ("keep", "drop", "fail"):
         tour.list_traces(eval_verdict=verdict, offset=1)
     tour.export_traces(repaired_to=shop.check.candidate_manifest_id)
     tour.decide_traces(trace_ids=shop.trace_ids[:5], manifest_id=shop.old.manifest_id)

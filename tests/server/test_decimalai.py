@@ -189,3 +189,14 @@ def test_the_sdk_traces_replays_and_reads(served, serve, write):
     assert seen["checks"]["regression_checks"][0]["id"] == seen["check"]["id"]
     prompts = [each for each in seen["check"]["diff_summary"]["changes"] if each["type"].startswith("prompt")]
     assert prompts[0]["detail"]["policy"] == {"name": "default", "disposition": "replay", "implies": "warn"}
+
+
+def test_a_list_by_decision_agrees_with_each_trace_s_own(served):
+    served.api("POST", f"/manifests/{served.load_support()[1]}/promote")
+    poor = {"agent_name": "other", "final_output": "No", "eval_scores": [{"name": "n", "score": 0}]}
+    served.api("POST", "/traces/batch", [poor, {"agent_name": "other"}])
+    everything = served.api("GET", "/traces", limit=100)["traces"]
+    for verdict in ("keep", "repair", "replay", "drop"):
+        own = [each for each in everything if each["eval_verdict"] == verdict]
+        page = served.api("GET", "/traces", eval_verdict=verdict, offset=1, limit=3)
+        assert (page["traces"], page["total"], len(own) > 1) == (own[1:4], len(own), True)

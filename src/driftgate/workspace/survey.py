@@ -130,14 +130,18 @@ class Survey:
         """Holds for the traces that called any of these tools."""
         return self._whose_shape(lambda shape: not tools.isdisjoint(shape.tools))
 
-    def graded_so(self, is_wanted: Callable[[Graded], bool], *, with_body: bool = False) -> Iterator[Member]:
-        """As `members`. Traces whose shape alone rules them out are not read."""
+    def may_be(self, is_wanted: Callable[[Graded], bool]) -> Condition:
+        """Rules out the traces whose shape alone shows that they are not so, unless a repair has changed that."""
 
         def may_be_wanted(shape: Shape) -> bool:
             grader = self.grader(shape.source_id)
             return grader.needs_calls(shape) or grader.needs_trace(shape) or is_wanted(grader.grade(shape))
 
-        narrowed = () if is_wanted(UNTOUCHED) else [self._whose_shape(may_be_wanted)]
+        return self._whose_shape(may_be_wanted)
+
+    def graded_so(self, is_wanted: Callable[[Graded], bool], *, with_body: bool = False) -> Iterator[Member]:
+        """As `members`, of which it reads as few as it can."""
+        narrowed = () if is_wanted(UNTOUCHED) else [self.may_be(is_wanted)]
         return (each for each in self.members(*narrowed, with_body=with_body) if is_wanted(each.graded))
 
     def has_a_trace(self, fits: Callable[[Shape], bool]) -> bool:
@@ -259,13 +263,11 @@ def _first(connection: Connection, entries: list[Any], limit: int) -> list[int]:
     return seqs
 
 
-def against_active(connection: Connection, agent_name: str, policy: Policy, seqs: Collection[int]) -> list[Member]:
-    """These traces of the agent, graded against its active manifest. None, if it has no such manifest."""
+def against_active(connection: Connection, agent_name: str, policy: Policy, *of_shapes: Condition) -> Survey | None:
+    """The conditions say which shapes will be graded, as all that was observed is read only if one needs it."""
     catalog = Catalog(connection, agent_name)
     if catalog.active is None:
-        return []
+        return None
     active = catalog.get(catalog.active.id)
-    theirs = shapes.c.id.in_(select(traces.c.shape_id).where(traces.c.seq.in_(seqs)))
-    lacks_source = connection.scalar(select(shapes.c.id).where(theirs, shapes.c.source_id.is_(None)).limit(1))
-    old = active if lacks_source is None else catalog.merged() or active
-    return list(Survey(connection, catalog, old, active, policy).members_at(seqs))
+    lacks_source = connection.scalar(select(shapes.c.id).where(*of_shapes, shapes.c.source_id.is_(None)).limit(1))
+    return Survey(connection, catalog, active if lacks_source is None else catalog.merged() or active, active, policy)

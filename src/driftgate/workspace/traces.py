@@ -1,15 +1,14 @@
 """Listing, showing, exporting and pruning traces."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, or_, select
 
 from driftgate.agents.calls import tool_calls
-from driftgate.agents.grading import VERDICTS
-from driftgate.agents.scores import Score, built_in_scores, decide
+from driftgate.agents.scores import DROP_BELOW, Score, built_in_scores, decide
 from driftgate.agents.traces import PREVIEW_LENGTH, days_ago, read_trace, timestamp
 from driftgate.files.json_text import parse
 from driftgate.store.bodies import Unpacker
@@ -20,7 +19,7 @@ from driftgate.store.tables import annotations, bodies, repairs, revisions, shap
 from driftgate.store.traces import documents_by_id, scores_of
 from driftgate.workspace.base import Days, Limit, Offset, Workspace, operation
 from driftgate.workspace.manifests import policy_of
-from driftgate.workspace.survey import Condition, against_active
+from driftgate.workspace.survey import Condition, Member, against_active
 
 _WITH_BODIES = select(traces, bodies.c.body).join(bodies, bodies.c.seq == traces.c.seq)
 
@@ -81,32 +80,49 @@ class TraceList(msgspec.Struct):
     offset: int
 
 
+def graded_now(connection: Connection, agent_name: str, seqs: list[int]) -> Iterable[Member]:
+    """Against the agent's active manifest, if it has one."""
+    theirs = shapes.c.id.in_(select(traces.c.shape_id).where(traces.c.seq.in_(seqs)))
+    survey = against_active(connection, agent_name, policy_of(connection, agent_name), theirs)
+    return survey.members_at(seqs) if survey else ()
+
+
 def decisions(connection: Connection, rows: list[Any]) -> dict[int, str]:
     verdicts: dict[int, str] = {}
     for agent_name in {row.agent_name for row in rows}:
         seqs = [row.seq for row in rows if row.agent_name == agent_name]
-        members = against_active(connection, agent_name, policy_of(connection, agent_name), seqs)
-        verdicts |= {member.row.seq: member.graded.verdict for member in members}
+        verdicts |= {member.row.seq: member.graded.verdict for member in graded_now(connection, agent_name, seqs)}
     return {row.seq: decide(verdicts.get(row.seq, "keep"), row.quality_avg) for row in rows}
 
 
-def decided(connection: Connection, wanted: list[Condition]) -> Iterator[tuple[Any, str]]:
-    """Traces with their decisions, newest arrival first."""
-    query = select(traces.c.seq, traces.c.id, traces.c.agent_name, traces.c.quality_avg).where(*wanted)
-    for rows in in_batches(streamed(connection, query.order_by(traces.c.seq.desc()))):
-        verdicts = decisions(connection, rows)
-        yield from ((row, verdicts[row.seq]) for row in rows)
+def _may_not_be_kept(connection: Connection, wanted: list[Condition]) -> Condition:
+    doubtful = [traces.c.quality_avg < DROP_BELOW]
+    for name in connection.scalars(select(traces.c.agent_name).where(*wanted).distinct()).all():
+        if survey := against_active(connection, name, policy_of(connection, name), shapes.c.agent_name == name):
+            doubtful.append(survey.may_be(lambda graded: graded.verdict != "keep"))
+    return or_(*doubtful)
+
+
+def not_kept(connection: Connection, wanted: list[Condition]) -> dict[int, str]:
+    """The decisions other than to keep, newest arrival first."""
+    query = select(traces.c.seq, traces.c.agent_name, traces.c.quality_avg).order_by(traces.c.seq.desc())
+    rows = streamed(connection, query.where(*wanted, _may_not_be_kept(connection, wanted)))
+    found = (each for batch in in_batches(rows) for each in decisions(connection, batch).items())
+    return {seq: verdict for seq, verdict in found if verdict != "keep"}
 
 
 def _page(connection: Connection, request: ListTraces) -> tuple[Sequence[int], int]:
     wanted = request.conditions()
-    if request.eval_verdict in VERDICTS:
-        seqs = [row.seq for row, verdict in decided(connection, wanted) if verdict == request.eval_verdict]
+    if request.eval_verdict in ("repair", "replay", "drop"):
+        seqs = [seq for seq, verdict in not_kept(connection, wanted).items() if verdict == request.eval_verdict]
         return seqs[request.offset :][: request.limit], len(seqs)
-    wanted += [traces.c.quality == request.eval_verdict] if request.eval_verdict else []
-    page = select(traces.c.seq).where(*wanted).order_by(traces.c.seq.desc()).limit(request.limit).offset(request.offset)
+    wanted += [traces.c.quality == request.eval_verdict] if request.eval_verdict not in (None, "keep") else []
+    newest = select(traces.c.seq).where(*wanted).order_by(traces.c.seq.desc())
     total = connection.execute(select(func.count()).select_from(traces).where(*wanted)).scalar_one()
-    return connection.scalars(page).all(), total
+    if request.eval_verdict == "keep" and (others := not_kept(connection, wanted)):
+        enough = connection.scalars(newest.limit(request.offset + request.limit + len(others)))
+        return [seq for seq in enough if seq not in others][request.offset :][: request.limit], total - len(others)
+    return connection.scalars(newest.limit(request.limit).offset(request.offset)).all(), total
 
 
 @operation("GET", "/traces")

@@ -13,9 +13,8 @@ from driftgate.store.database import find_row
 from driftgate.store.tables import shapes, traces
 from driftgate.store.traces import scores_of
 from driftgate.workspace.base import Workspace, operation
-from driftgate.workspace.manifests import policy_of
-from driftgate.workspace.survey import Condition, against_active
-from driftgate.workspace.traces import TraceFilter, built_ins, decided, decisions
+from driftgate.workspace.survey import Condition
+from driftgate.workspace.traces import TraceFilter, built_ins, decisions, graded_now, not_kept
 
 
 class TraceId(msgspec.Struct):
@@ -60,7 +59,7 @@ def _average(scores: list[Score]) -> float | None:
 
 
 def _reasons(connection: Connection, agent_name: str, seq: int, quality_avg: float | None) -> list[str]:
-    members = against_active(connection, agent_name, policy_of(connection, agent_name), [seq])
+    members = graded_now(connection, agent_name, [seq])
     findings = [each for member in members for each in member.graded.findings]
     reasons = [f"{each.component}: {each.message}" for each in findings if each.verdict != "keep"]
     if quality_avg is not None and quality_avg < DROP_BELOW:
@@ -120,7 +119,8 @@ def decide_traces(workspace: Workspace, request: DecideTraces) -> TraceDecisions
             wanted.append(traces.c.shape_id.in_(select(shapes.c.id).where(ran_under)))
         if not wanted:
             raise DriftgateError("give `trace_ids` or `manifest_id`")
-        found = [TraceDecision(row.id, verdict) for row, verdict in decided(connection, wanted)]
+        others, newest = not_kept(connection, wanted), select(traces.c.seq, traces.c.id).order_by(traces.c.seq.desc())
+        found = [TraceDecision(key, others.get(seq, "keep")) for seq, key in connection.execute(newest.where(*wanted))]
     return TraceDecisions(found, len(found), dict(Counter(each.verdict for each in found)))
 
 
