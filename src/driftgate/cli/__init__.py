@@ -7,7 +7,20 @@ from typing import NoReturn
 
 import click
 
-from driftgate.cli import console, evidence, history, project, runs, serving, setup, shards, tool, workspace
+from driftgate.cli import (
+    baselines,
+    console,
+    database,
+    evidence,
+    history,
+    project,
+    runs,
+    serving,
+    setup,
+    tool,
+    watching,
+    workspace,
+)
 from driftgate.cli.groups import driftgate, evaluators, replay
 from driftgate.errors import DriftgateError, describe
 
@@ -22,11 +35,15 @@ for command in (
     runs.report,
     evidence.diff,
     evidence.check,
-    *history.COMMANDS,
+    baselines.baseline,
+    history.list_runs,
+    history.history,
+    watching.watch,
+    database.db,
     replay,
     *workspace.COMMANDS,
     evaluators,
-    *shards.COMMANDS,
+    evidence.merge,
     *serving.COMMANDS,
     *tool.COMMANDS,
     setup.schema,

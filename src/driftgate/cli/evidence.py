@@ -1,4 +1,4 @@
-"""Commands that weigh stored evidence: two reports, stored failures, production records."""
+"""Commands that weigh stored evidence: two reports, shards, stored failures, production records."""
 
 import gc
 from pathlib import Path
@@ -65,3 +65,20 @@ def replay_report(
     reporting.check_output([path := find_report(report), contract])
     console.reserve_stdout()
     return reporting.deliver(asyncio.run(replay(path, list(ids), contract, backend, watcher(), reporting.output)))
+
+
+@click.command()
+@click.argument("reports", nargs=-1, required=True)
+@options.reporting
+def merge(reports: tuple[str, ...], **arguments: Any) -> int:
+    """Join the REPORTS of `test --shard` or `fuzz --shard`, and apply the gates to all cases.
+
+    Each is a file or the start of a run's id. Exits 2 unless they are exactly the shards of one run.
+    """
+    from driftgate.project import merging
+    from driftgate.project.reports import find_report
+
+    reporting = options.Reporting(arguments)
+    paths = [find_report(report) for report in reports]
+    reporting.check_output(paths)
+    return reporting.deliver(merging.merge(paths))

@@ -77,9 +77,9 @@ def run_selected(
     import asyncio
 
     from driftgate.cli.progress import watcher
+    from driftgate.project.options import Options
     from driftgate.project.provenance import in_ci
     from driftgate.project.running import run_project
-    from driftgate.project.session import Options
 
     reporting = options.Reporting(arguments)
     output = project.regtrace and project.regtrace.config.output
@@ -94,7 +94,8 @@ def run_selected(
     elif arguments["generate"]:
         raise DriftgateError("--generate is for Regtrace's golden sets; a contract's backend is always asked")
     if dry_run:
-        from driftgate.cli.setup import show_valid, validate_project
+        from driftgate.cli.setup import show_valid
+        from driftgate.project.validating import validate_project
 
         return show_valid(validate_project(project, credentials=True), reporting.format == "json")
     console.reserve_stdout()

@@ -42,7 +42,8 @@ def _test(contract: Path, dataset: Path | None, backend: str | None, **arguments
 
     from driftgate.cli.progress import watcher
     from driftgate.project.job import load_job
-    from driftgate.project.session import Options, Session
+    from driftgate.project.options import Options
+    from driftgate.project.session import Session
     from driftgate.project.testing import run_test
 
     reporting = options.Reporting(arguments)
@@ -87,7 +88,7 @@ def compare(contract: Path, backends: tuple[str, ...], dataset: Path | None, **a
 
     from driftgate.cli.progress import watcher
     from driftgate.project import comparing
-    from driftgate.project.session import Options
+    from driftgate.project.options import Options
 
     reporting = options.Reporting(arguments)
     jobs = comparing.load_rivals(contract, backends, dataset)
@@ -115,7 +116,8 @@ def agreement(
     from driftgate.cli.progress import watcher
     from driftgate.project.agreeing import measure_agreement
     from driftgate.project.job import RECORDED, load_job
-    from driftgate.project.session import Options, Session
+    from driftgate.project.options import Options
+    from driftgate.project.session import Session
 
     reporting = options.Reporting(arguments)
     job = load_job(contract, dataset=dataset, backend=RECORDED)

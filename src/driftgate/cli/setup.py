@@ -7,11 +7,10 @@ import click
 
 from driftgate.cli import console, options
 from driftgate.cli.workspace import common
-from driftgate.errors import DriftgateError, InvalidInput
+from driftgate.errors import DriftgateError
 
 if TYPE_CHECKING:
-    from driftgate.project.config import Project
-    from driftgate.project.job import Validation
+    from driftgate.project.validating import Validation
 
 
 @click.command()
@@ -44,35 +43,14 @@ def validate(contract: Path | None, dataset: Path | None, as_json: bool) -> int:
 
     Nothing is called, no code is imported and no credential is read.
     """
-    from driftgate.project import job
+    from driftgate.project import validating
     from driftgate.project.config import is_project_file, load_project
 
     if contract and not is_project_file(contract):
-        return show_valid([job.validate(contract, dataset=dataset)], as_json)
+        return show_valid([validating.validate(contract, dataset=dataset)], as_json)
     if dataset:
         raise DriftgateError("--dataset needs the CONTRACT that it belongs to")
-    return show_valid(validate_project(load_project(contract or Path())), as_json)
-
-
-def validate_project(project: "Project", *, credentials: bool = False) -> "list[Validation]":
-    from driftgate.project import job
-
-    valid, problems = [], []
-    for path in project.contracts:
-        try:
-            valid.append(job.validate(path, project=project, credentials=credentials))
-        except InvalidInput as error:
-            problems += error.problems
-    for name, path in project.agents.items():
-        from driftgate.workspace.manifest_files import read_manifest_file
-
-        try:
-            read_manifest_file(path, name)
-        except InvalidInput as error:
-            problems += error.problems
-    if problems:
-        raise InvalidInput(problems)
-    return valid
+    return show_valid(validating.validate_project(load_project(contract or Path())), as_json)
 
 
 def show_valid(valid: "list[Validation]", as_json: bool) -> int:

@@ -81,8 +81,10 @@ def _read_table(path: Path, sheet: str | None, reader: Reader) -> tuple[Document
 
     try:
         if path.suffix.lower() == ".xlsx":
+            from driftgate.files.workbooks import read_workbook
+
             data = read_bytes(path)
-            table = tables.read_workbook(path, data, sheet, header_score)
+            table = read_workbook(path, data, sheet, header_score)
             digest = digest_of(data)
         else:
             file = read_text(path)

@@ -16,8 +16,8 @@ from driftgate.project.baselines import (
 )
 from driftgate.project.examiner import Examiner
 from driftgate.project.job import Job
+from driftgate.project.options import Options
 from driftgate.project.provenance import git
-from driftgate.project.session import Options
 from driftgate.project.state import State
 from driftgate.redaction import Redactor
 from driftgate.runs.baseline import Baseline, handed_on, identify, keeps_enough

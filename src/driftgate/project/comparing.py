@@ -7,8 +7,8 @@ from driftgate.contracts.datasets import DatasetSource
 from driftgate.engine.watcher import Watcher
 from driftgate.errors import DriftgateError
 from driftgate.project.job import Job, load_job
+from driftgate.project.options import Options
 from driftgate.project.running import run_each
-from driftgate.project.session import Options
 from driftgate.runs.side_by_side import SideBySide, side_by_side
 
 

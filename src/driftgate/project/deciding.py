@@ -22,10 +22,12 @@ from driftgate.files.json_text import encode, plain
 from driftgate.production.records import Record
 from driftgate.project.examiner import Examiner
 from driftgate.project.job import BackendChoice, load_job
-from driftgate.project.session import Options, Session
+from driftgate.project.options import Options
+from driftgate.project.session import Session
 from driftgate.redaction import Redactor, hide_named
+from driftgate.runs.redacting import redact_result
 from driftgate.runs.results import DecisionResult
-from driftgate.runs.scoring import redact_result, score_decision
+from driftgate.runs.scoring import score_decision
 
 _LOGGED = ("decision", "probabilities", "selected", "confidence", "backend", "model", "model_version", "latency_ms")
 

@@ -16,7 +16,7 @@ from driftgate.engine.pool import map_concurrently
 from driftgate.errors import DriftgateError, suggest
 from driftgate.project.examiner import Examiner
 from driftgate.project.job import Job
-from driftgate.project.session import Options
+from driftgate.project.options import Options
 from driftgate.properties.base import Dice, Scene, Skip, Transformation, Variant, text_of
 from driftgate.properties.registry import ON_LABELS, TRANSFORMATIONS
 from driftgate.properties.shrinking import TextShrinker, reduce_steps

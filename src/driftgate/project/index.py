@@ -70,48 +70,45 @@ def _entry(path: Path, state: State) -> Entry | None:
         head = msgspec.json.decode(read_bytes(path), type=_Head)
     except (msgspec.DecodeError, UnicodeError, InvalidInput):
         return None
-    where = head.provenance
-    command = head.mode if bytes(head.regression) == b"null" else "run"
-    backend = "/".join(filter(None, (head.backend.provider, head.backend.model)))
-    about = (head.run_id, head.contract.name, head.contract.version, where.started_at or head.created_at, head.status)
     return Entry(
-        *about,
-        command,
-        where.partial,
-        where.branch,
-        backend,
-        head.backend.name in (DEFAULT_BACKEND, GENERATOR),
-        head.dataset.n_cases,
-        head.metrics.pass_rate,
-        head.metrics.score,
-        head.intervals.get("pass_rate"),
-        where.commit,
+        run_id=head.run_id,
+        contract=head.contract.name,
+        version=head.contract.version,
+        started_at=head.provenance.started_at or head.created_at,
+        status=head.status,
+        command=head.mode if bytes(head.regression) == b"null" else "run",
+        partial=head.provenance.partial,
+        branch=head.provenance.branch,
+        backend="/".join(filter(None, (head.backend.provider, head.backend.model))),
+        is_own_backend=head.backend.name in (DEFAULT_BACKEND, GENERATOR),
+        n_cases=head.dataset.n_cases,
+        pass_rate=head.metrics.pass_rate,
+        score=head.metrics.score,
+        passing=head.intervals.get("pass_rate"),
+        commit=head.provenance.commit,
     )
 
 
 def _legacy_entry(path: Path) -> Entry | None:
     if not (run := read_legacy_run(path)) or not (cases := run.test_case_results):
         return None
-    about = (
-        run.run_id,
-        run.golden_set_name,
-        run.golden_set_version,
-        run.timestamp,
-        "pass" if run.status == "passed" else "fail",
-    )
     rate = sum(case.overall_passed for case in cases) / len(cases)
     return Entry(
-        *about,
-        REGTRACE,
-        False,
-        run.branch,
-        f"{run.judge_provider}/{run.judge_model}",
-        True,
-        len(cases),
-        rate,
-        run.suite_score,
-        wilson(rate, len(cases)),
-        None,
+        run_id=run.run_id,
+        contract=run.golden_set_name,
+        version=run.golden_set_version,
+        started_at=run.timestamp,
+        status="pass" if run.status == "passed" else "fail",
+        command=REGTRACE,
+        partial=False,
+        branch=run.branch,
+        backend=f"{run.judge_provider}/{run.judge_model}",
+        is_own_backend=True,
+        n_cases=len(cases),
+        pass_rate=rate,
+        score=run.suite_score,
+        passing=wilson(rate, len(cases)),
+        commit=None,
     )
 
 

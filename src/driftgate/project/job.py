@@ -54,7 +54,7 @@ class Job(msgspec.Struct):
         return [path for path in (self.contract.path, dataset, self.project.file) if path]
 
     def load_environment(self, *, afresh: bool = True) -> None:
-        _load_environment(self.contract, self.project, afresh=afresh)
+        load_environment(self.contract, self.project, afresh=afresh)
 
     def cases_tagged(self, tags: Iterable[str]) -> list[Case]:
         wanted = {tag.casefold() for tag in tags}
@@ -62,33 +62,15 @@ class Job(msgspec.Struct):
         return [case for case in cases if any(tag.casefold() in wanted for tag in case.tags)] if wanted else cases
 
 
-def _load_environment(contract: Contract, project: Project, *, afresh: bool) -> None:
+def load_environment(contract: Contract, project: Project, *, afresh: bool) -> None:
     if afresh:
         unload_dotenv()
     load_dotenv(contract.folder, project.root, Path.cwd())
 
 
-class Validation(msgspec.Struct):
-    """What a valid contract holds."""
+class Loader:
+    """Reads a contract, its cases and its checks, and leaves their problems in `reader`."""
 
-    path: str | None
-    name: str
-    type: str
-    labels: list[str]
-    backends: dict[str, str]
-    dataset: str | None
-    n_cases: int | None
-    n_labeled: int | None
-    evaluators: list[str]
-    judges: list[str]
-    requirements: dict[str, float]
-    warnings: dict[str, float]
-    properties: list[str]
-    hash: str
-    notices: list[str]
-
-
-class _Loader:
     def __init__(
         self, source: ContractSource, dataset: DatasetSource | Dataset | None, project: Project | None
     ) -> None:
@@ -137,12 +119,11 @@ class _Loader:
         is_golden = self.contract.origin is not None
         if block is None:
             if cases and not recorded and not self.contract.unread:
-                message = "missing; name a backend to ask, or give each case the `output` to judge"
                 if is_golden:
-                    self.reader.refuse(
-                        self.contract.root, "no case has an actual_output; `run --generate` asks a model for them"
-                    )
+                    message = "no case has an actual_output; `run --generate` asks a model for them"
+                    self.reader.refuse(self.contract.root, message)
                 else:
+                    message = "missing; name a backend to ask, or give each case the `output` to judge"
                     self.reader.refuse(self.contract.root, message, "backend")
             return registry.build(registry.RECORDED, self.setting)
         if recorded and not is_golden:
@@ -164,7 +145,7 @@ def load_job(
     project: Project | None = None,
 ) -> Job:
     """Raises `InvalidInput` with every problem of the contract, its cases and the chosen backend."""
-    loader = _Loader(source, dataset, project)
+    loader = Loader(source, dataset, project)
     contract, reader = loader.contract, loader.reader
     built: Backend[Any] | None = None
     if callable(backend):
@@ -189,54 +170,4 @@ def load_job(
         loader.project,
         reader.notices,
         dataset is not None,
-    )
-
-
-def validate(
-    source: ContractSource,
-    *,
-    dataset: DatasetSource | None = None,
-    project: Project | None = None,
-    credentials: bool = False,
-) -> Validation:
-    """Check a contract, all of its backends and its cases. No code is run, and no credential is read unless asked."""
-    loader = _Loader(source, dataset, project)
-    contract, terms, reader = loader.contract, loader.contract.terms, loader.reader
-    blocks: dict[str, Block | None] = dict(contract.backends) or {DEFAULT_BACKEND: None}
-    backends = {name: loader.backend(block) for name, block in blocks.items()}
-    if "paraphrase" in terms.properties.enabled():
-        from driftgate.project.paraphrasing import build_paraphraser
-
-        build_paraphraser(contract, loader.setting, 0, reader)
-    if not (loader.dataset or terms.decision or reader.problems):
-        reader.refuse(contract.root, "missing; name a cases file, or list the cases under `cases`", "dataset")
-    reader.finish()
-    cases = loader.dataset.cases if loader.dataset else None
-    if contract.origin and (gaps := sum(case.output is None for case in cases or ())):
-        reader.notices.append(f"{gaps} cases have no actual_output; `run --generate` asks a model for them.")
-    judge = loader.checklist.judge.settings
-    if credentials:
-        import asyncio
-
-        from driftgate.project.credentials import unusable
-
-        _load_environment(contract, loader.project, afresh=True)
-        needed = judge if loader.checklist.judge_uses or contract.origin else None
-        reader.notices += asyncio.run(unusable(backends.get(DEFAULT_BACKEND), needed))
-    return Validation(
-        path=str(contract.path) if contract.path else None,
-        name=contract.name,
-        type=terms.kind,
-        labels=terms.decision.all_labels if terms.decision else [],
-        backends={name: backend.settings.provider for name, backend in backends.items() if backend},
-        dataset=str(loader.dataset.path) if loader.dataset and loader.dataset.path else None,
-        n_cases=None if cases is None else len(cases),
-        n_labeled=None if cases is None else sum(case.expected is not None for case in cases),
-        evaluators=loader.checklist.names,
-        judges=[f"{member.provider}/{member.model}" for member in judge.members] if judge else [],
-        requirements=terms.requirements.limits(),
-        warnings=terms.warnings.limits(),
-        properties=list(terms.properties.enabled()),
-        hash=contract.digest,
-        notices=list(dict.fromkeys(reader.notices)),
     )

@@ -9,8 +9,8 @@ from driftgate.project.recording import outage_in
 from driftgate.project.reports import load_run
 from driftgate.project.state import State, new_run_id
 from driftgate.runs.gating import gate
+from driftgate.runs.joining import joined
 from driftgate.runs.record import RunRecord, stamp
-from driftgate.runs.shards import joined
 
 
 def merge(shards: Sequence[Path | RunRecord]) -> RunRecord:

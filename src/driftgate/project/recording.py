@@ -10,10 +10,10 @@ from driftgate.errors import DriftgateError
 from driftgate.project.examiner import Examiner
 from driftgate.project.provenance import git_position
 from driftgate.redaction import Redactor
-from driftgate.runs import scoring
 from driftgate.runs.gating import gate
 from driftgate.runs.pairs import PropertyRun
 from driftgate.runs.record import DatasetInfo, Provenance, RunRecord, Shard, stamp
+from driftgate.runs.redacting import redact, redact_examples
 from driftgate.runs.results import CaseResult
 
 if TYPE_CHECKING:
@@ -31,9 +31,10 @@ class Findings(msgspec.Struct):
 def record_of(found: Findings, against: "Against | None") -> RunRecord:
     session = found.examiner.session
     job, terms = session.job, session.job.contract.terms
-    scoring.redact(found.results, redactor := Redactor())
+    redactor = Redactor()
+    redact(found.results, redactor)
     if found.properties:
-        scoring.redact_examples(found.properties.pairs, redactor)
+        redact_examples(found.properties.pairs, redactor)
     ungated = RunRecord(
         run_id=session.run_id,
         mode=session.options.mode if found.properties else "test",

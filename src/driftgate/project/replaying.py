@@ -18,8 +18,9 @@ from driftgate.files.json_text import as_text
 from driftgate.project.examiner import Examiner
 from driftgate.project.fuzzing import request_for, scene_of
 from driftgate.project.job import BackendChoice, Job, load_job
+from driftgate.project.options import Options
 from driftgate.project.reports import load_run
-from driftgate.project.session import Options, Session
+from driftgate.project.session import Session
 from driftgate.properties.base import Dice, Skip, Variant
 from driftgate.properties.registry import TRANSFORMATIONS
 from driftgate.redaction import REDACTED, Redactor
@@ -27,9 +28,10 @@ from driftgate.runs.comparison import Comparer
 from driftgate.runs.pairs import Example, Framing, Pair, PropertyRun, Replayed, is_failure
 from driftgate.runs.property_gates import outcome_of
 from driftgate.runs.record import ContractInfo, RunRecord, require_same_question, stamp
+from driftgate.runs.redacting import redact, redact_examples
 from driftgate.runs.replay_record import Replay, ReplayOutcome
 from driftgate.runs.results import CaseResult
-from driftgate.runs.scoring import redact, redact_examples, text_answer
+from driftgate.runs.scoring import text_answer
 
 
 async def replay(

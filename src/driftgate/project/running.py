@@ -17,8 +17,9 @@ from driftgate.project.against import Against
 from driftgate.project.baselines import ownerless
 from driftgate.project.config import Project, load_project, project_around
 from driftgate.project.job import Job, load_job
+from driftgate.project.options import Options
 from driftgate.project.selection import require_tags
-from driftgate.project.session import Options, Session
+from driftgate.project.session import Session
 from driftgate.project.testing import run_test
 from driftgate.redaction import Redactor
 from driftgate.runs.project_record import ContractError, ProjectRun

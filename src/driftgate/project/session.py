@@ -5,19 +5,15 @@ import hashlib
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import Annotated, Any, Literal
-
-import msgspec
-from msgspec import Meta
+from typing import Any
 
 from driftgate.backends.base import Backend
 from driftgate.backends.fingerprint import TooManyFiles, fingerprint
 from driftgate.contracts.answers import AnswerCheck, Request
-from driftgate.contracts.contract import MAX_CONCURRENCY, MAX_REPEATS, EvaluationSettings
 from driftgate.engine.asking import Asker, Facts
 from driftgate.engine.budget import Budget
 from driftgate.engine.engine import Engine, as_given
-from driftgate.engine.executor import Executor, Placement, executor_for
+from driftgate.engine.executor import Executor, executor_for
 from driftgate.engine.journal import Journal
 from driftgate.engine.memory import Memory
 from driftgate.engine.watcher import Watcher
@@ -25,51 +21,10 @@ from driftgate.errors import DriftgateError
 from driftgate.files.json_text import encode
 from driftgate.files.text import digest_of
 from driftgate.project.job import Job
+from driftgate.project.options import Options
 from driftgate.project.scorer import Scorer
 from driftgate.project.state import State, new_run_id
 from driftgate.runs.record import Health, now
-from driftgate.runs.shards import read_shard
-
-
-class Options(Placement, frozen=True, kw_only=True):
-    """How to run, beyond what the contract says."""
-
-    max_concurrency: Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)] | None = None
-    repeats: Annotated[int, Meta(ge=1, le=MAX_REPEATS)] | None = None
-    tags: tuple[str, ...] = ()
-    resume: bool = False
-    cache: bool = False
-    healthcheck: bool = True
-    mode: Literal["test", "fuzz", "all"] = "test"
-    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
-    properties: tuple[str, ...] = ()
-    minimize: bool | None = None
-    max_cost: Annotated[float, Meta(ge=0)] | None = None
-    trigger: Literal["cli", "ci", "watch"] = "cli"
-    generate: bool = False
-    bail: bool = False
-    baseline: bool = True
-    baseline_ref: str | None = None
-    ci: bool = False
-    shard: str | None = None
-
-    @property
-    def part(self) -> tuple[int, int] | None:
-        """The shard's number, and how many there are."""
-        return None if self.shard is None else read_shard(self.shard)
-
-    def budget(self) -> Budget | None:
-        return None if self.max_cost is None else Budget(self.max_cost)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _ = self.part
-        if self.mode == "test" and (self.properties or self.seed is not None or self.minimize is not None):
-            raise DriftgateError("--seed, --property and --minimize are for fuzzing; add --all, or use `fuzz`")
-
-    def applied_to(self, settings: EvaluationSettings) -> EvaluationSettings:
-        concurrency, repeats = self.max_concurrency or settings.max_concurrency, self.repeats or settings.repeats
-        return msgspec.structs.replace(settings, max_concurrency=concurrency, repeats=repeats)
 
 
 class Session:
@@ -168,7 +123,8 @@ class Session:
         self.scored_at_once = limit if job.checklist.runs_code else executor.window(limit)
 
     async def _memory(self, asker: Asker, wants_cache: bool) -> Memory:
-        (identity, uncacheable), cache = await asker.identity(), None
+        identity, uncacheable = await asker.identity()
+        cache = None
         if wants_cache and uncacheable:
             self.notices.append(f"Nothing is cached: {uncacheable}.")
         elif wants_cache:

@@ -14,9 +14,9 @@ import pytest
 from driftgate.errors import DriftgateError
 from driftgate.project.config import load_project
 from driftgate.project.job import load_job
+from driftgate.project.options import Options
 from driftgate.project.planning import planned_checks
 from driftgate.project.provenance import in_ci
-from driftgate.project.session import Options
 from driftgate.pytest_plugin import results
 from driftgate.pytest_plugin.results import VERDICT, Results
 from driftgate.render.ansi import literal, literal_lines

@@ -9,8 +9,8 @@ from filelock import FileLock
 from driftgate.backends.exit_guard import exit_guarded
 from driftgate.errors import DriftgateError, describe
 from driftgate.project.config import Project
+from driftgate.project.options import Options
 from driftgate.project.running import run_project
-from driftgate.project.session import Options
 from driftgate.redaction import Redactor
 from driftgate.render.ansi import literal, literal_lines
 from driftgate.render.outline.agents import regression_section

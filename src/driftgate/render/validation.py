@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from driftgate.project.job import Validation
+from driftgate.project.validating import Validation
 from driftgate.render import parts
 from driftgate.render.ansi import literal, paint
 from driftgate.render.parts import plural, row

@@ -17,7 +17,10 @@ def _result(case: LegacyCase) -> CaseResult:
         for name, found in case.metric_results.items()
     ]
     return CaseResult(
-        *(case.test_case_id, case.input, None, {}),
+        case_id=case.test_case_id,
+        input=case.input,
+        expected=None,
+        metadata={},
         verdict="passed" if case.overall_passed else "failed",
         output=case.actual_output or "",
         result=None,

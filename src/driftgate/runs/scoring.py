@@ -11,13 +11,9 @@ from driftgate.contracts.distributions import select
 from driftgate.contracts.usage import total_usage
 from driftgate.evaluators.base import Check, Subject
 from driftgate.evaluators.registry import evaluate
-from driftgate.redaction import Redactor, hide_named
-from driftgate.runs.pairs import Example
 from driftgate.runs.record import BackendInfo, ContractInfo
 from driftgate.runs.results import CaseResult, DecisionResult, Trial, TurnResult, decision_verdict, text_outcome, worst
 
-_BATCH = 500
-_FREE_TEXT = ("output", "context", "tool_calls", "answer_metadata", "usage", "model_version")
 _NO_METADATA: dict[str, Any] = {}
 
 
@@ -47,7 +43,13 @@ def _begin(case: Case, reply: Reply) -> CaseResult:
     """The result of a call that failed; one that did not has the rest filled in."""
     weight = None if case.weight == 1 else case.weight
     return CaseResult(
-        *(case.id, case.input, case.expected, case.metadata, case.tags, weight, case.critical),
+        case.id,
+        case.input,
+        case.expected,
+        case.metadata,
+        case.tags,
+        weight,
+        case.critical,
         verdict="errored",
         output=None,
         result=None,
@@ -130,60 +132,3 @@ def merge_repeats(scored: list[CaseResult], repeats: int) -> list[CaseResult]:
         trials = [as_trial(result) for result in group]
         merged.append(msgspec.structs.replace(group[trials.index(worst(trials))], repeats=trials))
     return merged
-
-
-def redact(results: list[CaseResult], redactor: Redactor) -> None:
-    """Hide credentials, after judging: a check for a leaked key has to see the key."""
-    for start in range(0, len(results), _BATCH):
-        batch = results[start : start + _BATCH]
-        for case, metadata in zip(batch, hide_named([case.metadata for case in batch]), strict=True):
-            case.metadata = metadata
-        if redactor.suspects(batch):
-            for case in filter(redactor.suspects, batch):
-                case.input, case.metadata = redactor.value(case.input), redactor.value(case.metadata)
-                if isinstance(case.evaluations, list):
-                    case.expected = redactor.value(case.expected)
-                for trial in (case, *case.repeats, *case.retests):
-                    _redact_trial(trial, redactor)
-
-
-def redact_examples(examples: Sequence[Example], redactor: Redactor) -> None:
-    for start in range(0, len(examples), _BATCH):
-        batch = examples[start : start + _BATCH]
-        if redactor.suspects(batch):
-            for example in filter(redactor.suspects, batch):
-                _redact_parts(example, redactor)
-
-
-def _redact_parts(example: Example, redactor: Redactor) -> None:
-    for name in example.__struct_fields__:
-        match part := getattr(example, name):
-            case Example():
-                _redact_parts(part, redactor)
-            case Trial():
-                _redact_trial(part, redactor)
-            case DecisionResult():
-                redact_result(part, redactor)
-            case CallError():
-                setattr(example, name, CallError(part.kind, redactor.text(part.message)))
-            case _ if name in ("input", "original_input", "steps", "provenance"):
-                setattr(example, name, redactor.value(part))
-
-
-def redact_result(result: DecisionResult, redactor: Redactor) -> None:
-    for name in ("metadata", "model", "model_version"):
-        setattr(result, name, redactor.value(getattr(result, name)))
-
-
-def _redact_trial(trial: Trial, redactor: Redactor) -> None:
-    if trial.result:
-        redact_result(trial.result, redactor)
-        trial.usage = redactor.value(trial.usage)
-    else:
-        for name in _FREE_TEXT:
-            setattr(trial, name, redactor.value(getattr(trial, name)))
-    trial.turns = [TurnResult(*redactor.value(msgspec.structs.astuple(turn))) for turn in trial.turns] or ()
-    for evaluation in trial.evaluations:
-        evaluation.reason = redactor.text(evaluation.reason)
-    if trial.error:
-        trial.error = CallError(trial.error.kind, redactor.text(trial.error.message))

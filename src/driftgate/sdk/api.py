@@ -20,9 +20,10 @@ from driftgate.production.report import CheckReport
 from driftgate.project import comparing, merging, replaying, reports
 from driftgate.project.checking import check_records
 from driftgate.project.job import BackendChoice, load_job
+from driftgate.project.options import Options
 from driftgate.project.provenance import in_ci
 from driftgate.project.running import run_project, select_contracts
-from driftgate.project.session import Options, Session
+from driftgate.project.session import Session
 from driftgate.project.testing import run_test
 from driftgate.redaction import Redactor
 from driftgate.render.ansi import unpainted

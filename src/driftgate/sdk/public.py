@@ -5,7 +5,7 @@ from driftgate.errors import BackendError, DriftgateError, InvalidInput, RunStop
 from driftgate.evaluators.base import Grade
 from driftgate.production.report import CheckReport
 from driftgate.project.deciding import Routed
-from driftgate.project.job import Validation, validate
+from driftgate.project.validating import Validation, validate
 from driftgate.runs.diff_record import Diff
 from driftgate.runs.project_record import ProjectRun
 from driftgate.runs.record import RunRecord

@@ -18,8 +18,9 @@ from driftgate.errors import DriftgateError, cannot_write
 from driftgate.project import pinning
 from driftgate.project.config import Project, load_project
 from driftgate.project.job import load_job
+from driftgate.project.options import Options
 from driftgate.project.running import run_project
-from driftgate.project.session import Options, Session
+from driftgate.project.session import Session
 from driftgate.project.testing import run_test
 from driftgate.project.workspaces import workspace_of
 from driftgate.runs.project_record import ProjectRun
