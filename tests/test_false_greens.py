@@ -286,3 +286,23 @@ def test_a_model_s_call_is_seen_in_each_of_its_forms(serve, provider, reply):
     backend = {"provider": provider, "url": serve(lambda seen: (200, reply)).url, "model": "m"}
     contract = {"backend": backend, "evaluators": [{"tool_calls": {"never": ["pay"]}}], "cases": [{"input": "q"}]}
     assert driftgate.test(contract).results[0].verdict == "failed"
+
+
+@pytest.mark.parametrize("leave", [pytest.skip, pytest.fail, pytest.xfail])
+def test_pytest_s_outcomes_in_the_users_code_error_the_case(leave):
+    try:
+        run = driftgate.test(echo_contract(None), backend=lambda text: leave("no") if text == "text 0" else text)
+    except BaseException as escaped:
+        raise AssertionError from escaped
+    assert [case.verdict for case in run.results] == ["errored", "passed", "passed"]
+
+
+@pytest.mark.parametrize("sources", [{}, {"sources": None}])
+def test_the_cases_documents_do_not_pass_for_what_a_service_retrieved(serve, sources):
+    url = serve(lambda seen: {"text": "ok"} | sources).url
+    contract = {
+        "backend": {"provider": "http", "url": url, "response": {"output": "text", "context": "sources"}},
+        "evaluators": [{"contains": {"value": "refund-policy", "in": "context"}}],
+        "cases": [{"input": "q", "context": ["refund-policy"]}],
+    }
+    assert driftgate.test(contract).results[0].verdict == "failed"

@@ -4,6 +4,9 @@ import subprocess
 import pytest
 from builders import DECISION, chat_reply, echo_contract
 
+import driftgate
+from driftgate.project.starter import initialise
+
 PASSING = {"evaluators": ["equals"], "cases": [{"input": "q", "expected": "a", "output": "a", "tags": ["smoke"]}]}
 FAILING = {"evaluators": ["equals"], "cases": [{"input": "q", "expected": "a", "output": "b"}]}
 
@@ -139,3 +142,27 @@ def test_help_loads_nothing_heavy(cli):
     imports = cli("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).err
     assert "click" in imports
     assert not any(name in imports for name in ("msgspec", "aiohttp", "yaml", "asyncio", "rich", "numpy"))
+
+
+@pytest.mark.parametrize("name", ["regtrace.config.yaml", "decguard.yaml", "driftgate.yml"])
+def test_init_does_not_put_its_sample_in_the_place_of_a_project(write, folder, name):
+    write(name, "mine")
+    with pytest.raises(driftgate.DriftgateError, match=f"already runs .*{name}"):
+        initialise(folder, python=None, url=None, model=None, force=False)
+    assert not (folder / "driftgate.yaml").exists()
+
+
+def test_a_cases_file_among_the_contracts_is_no_contract(write):
+    write("driftgate.yaml", "contracts: [contracts/*.yaml]")
+    write("contracts/cases.yaml", "- {input: a, output: a, expected: a}")
+    write("contracts/chat.yaml", "{dataset: cases.yaml, evaluators: [equals]}")
+    outcome = driftgate.run()
+    assert (outcome.exit_code, [run.contract.name for run in outcome.runs]) == (0, ["chat"])
+
+
+def test_run_keeps_the_pinned_baseline_and_says_when_git_is_of_no_use(cli, write, folder):
+    write("driftgate.yaml", "contracts: [a.yaml]")
+    write("a.yaml", "{cases: [{input: a, output: a, expected: a}], evaluators: [equals]}")
+    assert "`git status`" in driftgate.run(baseline_ref="main").errors[0].error
+    pinned = write("a.baseline.json", "mine")
+    assert ("refusing" in cli("run", "-o", pinned).err, pinned.read_text()) == (True, "mine")

@@ -220,3 +220,9 @@ def test_generating_with_no_model_says_what_to_add(cli, write):
     write_project(write, {"qa": [case(1, None)]}, judge=None)
     done = cli("run", "--generate")
     assert (done.code, "give regtrace.config.yaml a `generator`" in done.err) == (2, True)
+
+
+def test_a_contract_runs_beside_the_golden_sets(write):
+    write_project(write, {"qa": [case(1)]})
+    write("own.yaml", "{cases: [{input: a, output: a, expected: b}], evaluators: [equals]}")
+    assert [run.status for run in driftgate.run(contract="own.yaml").runs] == ["fail"]

@@ -91,11 +91,13 @@ class HttpBackend(Backend[S]):
                 settings.body, values_of(request) | {"labels": labels, "conversation_id": request.conversation_id()}
             )
         response = await self.post(body)
-        return (
-            _picked(response, settings.response)
-            if settings.response
-            else wire.read_reply(response.json(), self.decision)
-        )
+        if not settings.response:
+            return wire.read_reply(response.json(), self.decision)
+        answer = _picked(response, settings.response)
+        # The case's own documents must not pass for what the service retrieved.
+        if settings.response.context and answer.context is None and request.case.context:
+            answer.context = []
+        return answer
 
     def _our_labels(self, output: Any) -> Any:
         names = self.settings.label_map

@@ -25,7 +25,9 @@ def import_function(name: str, folders: list[Path]) -> Callable[..., Any]:
     _import_from([folder.resolve() for folder in folders])
     try:
         module = importlib.import_module(module_name.removesuffix(".py"))
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         where = " or ".join(dict.fromkeys(f"'{folder}'" for folder in folders))
         own = isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}.")
         advice = f"; it must be in {where}, or installed" if own else ""
@@ -63,7 +65,7 @@ def _home_of(module: Any) -> Path | None:
 
 
 class CodeExited(Exception):
-    """The function raised something that would have ended the process, such as `sys.exit(0)`."""
+    """The function raised something that would have ended the process, such as `sys.exit(0)` or `pytest.skip()`."""
 
 
 class _Threads:
@@ -121,7 +123,9 @@ class UserFunction:
             if error:
                 raise error
             return await value if inspect.isawaitable(value) else value
-        except (SystemExit, asyncio.CancelledError) as error:
+        except (Exception, KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             raise CodeExited(describe(error)) from error

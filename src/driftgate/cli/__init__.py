@@ -1,5 +1,6 @@
 """The `driftgate` command. Command modules import the rest of the package only when they are run."""
 
+import errno
 import gc
 import os
 import sys
@@ -73,10 +74,12 @@ def _exit_code() -> int:
     except DriftgateError as error:
         return console.fail(str(error), 2)
     # User code that calls `sys.exit(0)` must not end the run as a pass.
-    except (Exception, SystemExit, BaseExceptionGroup) as error:
+    except BaseException as error:
         if os.environ.get("DRIFTGATE_DEBUG") or os.environ.get("DECGUARD_DEBUG"):
             import traceback
 
             console.say(traceback.format_exc())
+        if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.ENOSPC):
+            return console.fail(f"cannot use {error.filename or 'the output'}: {error.strerror}", 2)
         return console.fail(f"internal error: {describe(error)}; DRIFTGATE_DEBUG=1 shows where", 2)
     return code or 0

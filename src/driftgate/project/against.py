@@ -100,6 +100,8 @@ class Against:
     def _since(self, ref: str, now: list[Standing], *, required: bool) -> SinceRef | None:
         path = pinned_path(self._job.contract)
         commit = git(path.parent, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+        if commit is None and git(path.parent, "rev-parse", "--git-dir") is None:
+            raise DriftgateError(f"--baseline-ref needs git; `git status` in '{path.parent}' says what is wrong")
         if commit is None:
             raise DriftgateError(f"git knows no commit '{ref}' here; in CI, fetch it first")
         if (data := git(path.parent, "show", f"{commit.decode().strip()}:./{path.name}")) is None:

@@ -2,6 +2,8 @@
 
 import glob
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +20,7 @@ from driftgate.redaction import Redactor, remember_secret
 PROJECT_FILE = "driftgate.yaml"
 _PROJECT_FILES = (PROJECT_FILE, "driftgate.yml", *CONFIG_FILES)
 _LONE_CONTRACT = "decguard.yaml"
+_MAX_BYTES_WITHOUT_CASES = 100_000
 # The variables that `.env` files have set.
 _from_dotenv: dict[str, str] = {}
 
@@ -91,10 +94,19 @@ def _read(path: Path, *, with_contracts: bool) -> Project:
     agents = {name: path.parent / file for name, file in settings.agents.items() if with_contracts}
     contracts = _contracts(path, settings, block, reader) if with_contracts else []
     reader.finish()
-    # A pattern such as `*.yaml` matches the manifests too.
-    manifests = {file.resolve() for file in agents.values()}
-    contracts = [contract for contract in contracts if contract.resolve() not in manifests]
+    # A pattern such as `*.yaml` matches manifests and cases files too.
+    others = {file.resolve() for file in (*agents.values(), *_datasets(contracts))}
+    contracts = [contract for contract in contracts if contract.resolve() not in others]
     return Project(path.parent, contracts, path, settings, agents=agents)
+
+
+def _datasets(contracts: list[Path]) -> Iterator[Path]:
+    for path in contracts:
+        with suppress(DriftgateError):
+            terms = Document.parse(read_text(path, _MAX_BYTES_WITHOUT_CASES)).value
+            named = terms.get("dataset") if isinstance(terms, dict) else None
+            if isinstance(named, str) and (dataset := path.parent / named).resolve() != path.resolve():
+                yield dataset
 
 
 def _contracts(path: Path, settings: ProjectSettings, block: Block, reader: Reader) -> list[Path]:
@@ -112,6 +124,12 @@ def _contracts(path: Path, settings: ProjectSettings, block: Block, reader: Read
             reader.refuse(block, f"no file matches '{pattern}'", f"contracts.{index}")
         contracts |= {contract.resolve(): contract for contract in found}
     return list(contracts.values())
+
+
+def other_project_file(folder: Path) -> Path | None:
+    """What `run` reads in this folder for as long as it has no `driftgate.yaml`."""
+    found = (path for name in (*_PROJECT_FILES, _LONE_CONTRACT) if (path := folder / name).is_file())
+    return next((path for path in found if path.name != PROJECT_FILE), None)
 
 
 def is_project_file(path: Path) -> bool:

@@ -14,7 +14,7 @@ from driftgate.engine.watcher import Watcher
 from driftgate.errors import DriftgateError, suggest
 from driftgate.files.atomic import check_output
 from driftgate.project.against import Against
-from driftgate.project.baselines import ownerless
+from driftgate.project.baselines import ownerless, pinned_path
 from driftgate.project.config import Project, load_project, project_around
 from driftgate.project.job import Job, load_job
 from driftgate.project.options import Options
@@ -34,7 +34,7 @@ def select_contracts(reference: str | None, start: Path = Path()) -> Project:
     if reference is None:
         return load_project(start)
     if (path := Path(reference)).is_file() and start == Path():
-        return msgspec.structs.replace(project_around(path.parent), contracts=[path], is_whole=False)
+        return _only(path, project_around(path.parent))
     project = load_project(start)
     entries = project.regtrace.config.golden_sets if project.regtrace else []
     known = {entry.alias: project.root / entry.path for entry in entries if entry.alias and entry.enabled}
@@ -46,7 +46,15 @@ def select_contracts(reference: str | None, start: Path = Path()) -> Project:
         raise DriftgateError(
             f"'{reference}' is neither a file nor a contract of this project; {suggest(reference, known)}"
         )
-    return msgspec.structs.replace(project, contracts=[known[reference]], agents={}, is_whole=False)
+    return _only(known[reference], project)
+
+
+def _only(path: Path, project: Project) -> Project:
+    """Regtrace's config says nothing of a contract that lies among its sets."""
+    is_listed = path.resolve() in {contract.resolve() for contract in project.contracts}
+    if project.regtrace and not is_listed and not read_contract(path, Reader()).origin:
+        project = Project(project.root)
+    return msgspec.structs.replace(project, contracts=[path], agents={}, is_whole=False)
 
 
 async def run_project(
@@ -55,9 +63,8 @@ async def run_project(
     """Agents are checked against `server`, if there is one."""
     jobs, errors = load_jobs(project, generate=options.generate)
     if output:
-        check_output(
-            output, [*project.contracts, *project.agents.values(), *(file for job in jobs for file in job.files)]
-        )
+        read = (file for job in jobs for file in (*job.files, pinned_path(job.contract)))
+        check_output(output, [*project.contracts, *project.agents.values(), *read])
     tagged = {str(job.contract.path): job for job in jobs if job.cases_tagged(options.tags)}
     if not errors:
         require_tags(options.tags, jobs)

@@ -9,7 +9,7 @@ from driftgate.files.atomic import write_atomically
 from driftgate.files.documents import Document
 from driftgate.files.json_stream import json_chunks
 from driftgate.files.json_text import encode
-from driftgate.project.config import PROJECT_FILE
+from driftgate.project.config import PROJECT_FILE, other_project_file
 from driftgate.project.schema import contract_schema
 from driftgate.project.state import State
 
@@ -76,6 +76,11 @@ def initialise(folder: Path, *, python: str | None, url: str | None, model: str 
     }
     if not force and (present := [str(path) for path in files if path.exists()]):
         raise DriftgateError(f"refusing to replace {', '.join(present)}; --force does")
+    if not force and (other := other_project_file(folder)):
+        raise DriftgateError(
+            f"`driftgate run` already runs {other}, and a new {PROJECT_FILE} would take its place; "
+            "with --force, list what should still run under its `contracts`"
+        )
     for path, text in files.items():
         write_atomically(path, [text.encode()])
     if (state := State(folder)).create():
