@@ -339,3 +339,14 @@ def test_a_replay_that_was_never_judged_stays_out():
     with pytest.raises(DriftgateError, match="judge"):
         api.submit_replay(task_id=task["id"], status="completed", trace=trace(id="again", answer="Anything."))
     assert built(api)["left_out"] == {"unjudged_replay": 1}
+
+
+def test_a_replay_with_garbled_arguments_fails_in_any_spelling_of_a_call():
+    api = Api()
+    api.register([tool("pay", amount=TEXT)])
+    (original,) = api.add(trace("Pay.", ("pay", {"amount": "1"})))
+    (task,) = api.create_replay(agent_name="bot", trace_ids=[original])["tasks"]
+    again = trace("Pay.")
+    again["llm_calls"][0]["output"] = {"content": [{"type": "tool-call", "toolName": "pay", "input": "{amount"}]}
+    done = api.submit_replay(task_id=task["id"], status="completed", trace=again)
+    assert (done["eval_verdict"], done["reason"]) == ("fail", "pay: the arguments are not a JSON object")

@@ -301,7 +301,7 @@ def _link(
 def _garbled_tools(document: dict[str, Any], trace: Trace) -> set[str]:
     """Those whose arguments stand there whole, so that a call with none to read is the agent's fault."""
     written = [
-        (mention.holder["name"], mention.holder.get(mention.key))
+        (mention.name, mention.holder.get(mention.key))
         for call in trace.llm_calls or ()
         for mention in distinct_mentions(reply_in(call.output))
     ]
