@@ -73,7 +73,8 @@ def to_contract(manifest: Manifest) -> tuple[dict[str, Any], list[str]]:
     def registry(kind: str) -> dict[str, Any]:
         return {"registry_version": "1", "registry_hash": _tagged(registry_hash(manifest.parts(kind).values()))}
 
-    prompts, models = manifest.parts("prompt"), [part for _, part in sorted(manifest.parts("model").items())]
+    prompts = manifest.parts("prompt")
+    models = [part for _, part in sorted(manifest.parts("model").items())]
     slots = {slot: next((prompts.pop(n) for n in names if n in prompts), None) for slot, names in PROMPT_SLOTS.items()}
     slots = {slot: part or (prompts.pop(min(prompts)) if prompts else None) for slot, part in slots.items()}
     output = manifest.parts("output_schema").get("output")

@@ -85,7 +85,9 @@ class Transition:
             severity, grade, kind = "low", "minor", "config_change"
         else:
             return None
-        names = [f"{providers[i]}/" * (kind == "provider_change") + part.model_id for i, part in enumerate((old, new))]
+        names = [old.model_id, new.model_id]
+        if kind == "provider_change":
+            names = [f"{provider}/{name}" for provider, name in zip(providers, names, strict=True)]
         detail: dict[str, Any] = {
             "grade": grade,
             "change_kind": kind,

@@ -95,7 +95,8 @@ def chat_traces(row: dict[str, Any], agent_name: str | None) -> Iterator[dict[st
     """A turn has the same id in every row that holds it, so that its copies can be joined."""
     response = _response(row)
     reply = reply_in(response or (row if row.get("choices") else None))
-    messages, holders = _conversation(row, reply), [row, _object(response)]
+    messages = _conversation(row, reply)
+    holders = [row, _object(response)]
     spoken = {index for index, message in enumerate(messages) if role_of(message) == "user" and text_of(message)}
     starts = sorted(index for index in spoken if index + 1 not in spoken)
     if not starts:
@@ -110,7 +111,8 @@ def chat_traces(row: dict[str, Any], agent_name: str | None) -> Iterator[dict[st
     # The id of a row with a response is that request's, and the conversation's next row has another.
     if not reply and row.get("id") not in (None, ""):
         kept["conversation_id"] = row["id"]
-    model, history = _first(holders, "model", "modelId") or "unknown", [said(message) for message in messages]
+    model = _first(holders, "model", "modelId") or "unknown"
+    history = [said(message) for message in messages]
     for turn, (start, end) in enumerate(zip(starts, [*starts[1:], len(messages)], strict=True)):
         replies = [index for index in range(start, end) if role_of(messages[index]) == "assistant"]
         if "conversation_id" in kept:

@@ -274,7 +274,8 @@ class Grader:
                 yield self._finding(change, _FIXED.get(change.type) or by_grade[change.detail["grade"]])
 
     def _touches(self, change: Change, shape: Shape) -> bool:
-        old, kind = self.transition.old, change.type.partition("_")[0]
+        old = self.transition.old
+        kind = change.type.partition("_")[0]
         if kind == "prompt":
             text = old.prompts.get(change.name)
             return text is None or "{" in text or not shape.prompts or change.name in shape.prompts

@@ -7,6 +7,7 @@ from typing import Any
 
 from driftgate.errors import DriftgateError
 from driftgate.files.json_text import map_strings
+from driftgate.files.text import digest_of
 
 _RUNTIME_ONLY = ("max_retries", "timeout", "rate_limit", "batch_size")
 _STEPS = {"temperature": 0.1, "top_p": 0.05}
@@ -31,10 +32,6 @@ def prepared_model(config: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _tagged(data: bytes) -> str:
-    return f"sha256:{hashlib.sha256(data).hexdigest()}"
-
-
 def surface_hash(surface: str, value: Any) -> str:
     import rfc8785
 
@@ -43,10 +40,10 @@ def surface_hash(surface: str, value: Any) -> str:
         if isinstance(value.get("generation_config"), dict):
             value["generation_config"] = prepared_model(value["generation_config"])
     try:
-        return _tagged(rfc8785.dumps(map_strings(value, lambda text: unicodedata.normalize("NFC", text))))
+        return digest_of(rfc8785.dumps(map_strings(value, lambda text: unicodedata.normalize("NFC", text))))
     except rfc8785.CanonicalizationError as error:
         raise DriftgateError(f"contract.{surface} cannot be hashed: {error}") from error
 
 
 def contract_hash(contract: dict[str, Any]) -> str:
-    return _tagged("\n".join(f"{name}={surface_hash(name, contract[name])}" for name in sorted(contract)).encode())
+    return digest_of("\n".join(f"{name}={surface_hash(name, contract[name])}" for name in sorted(contract)).encode())

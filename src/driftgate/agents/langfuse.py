@@ -47,9 +47,10 @@ def langfuse_items(row: Any, agent_name: str | None) -> Iterator[RawSpan | Trace
     elif "id" in fields or "observations" not in fields:
         yield _root(fields, agent_name)
     for key in ("observations", "scores"):
-        for inner in fields[key] if isinstance(fields.get(key), list) else ():
-            if isinstance(inner, dict):
-                yield from langfuse_items({"trace_id": fields.get("id")} | inner, agent_name)
+        if isinstance(fields.get(key), list):
+            for inner in fields[key]:
+                if isinstance(inner, dict):
+                    yield from langfuse_items({"trace_id": fields.get("id")} | inner, agent_name)
 
 
 def _unquoted(written: Any) -> Any:
@@ -112,7 +113,8 @@ def _attributes(fields: dict[str, Any], kind: str, agent_name: str | None) -> di
 
 
 def _root(fields: dict[str, Any], agent_name: str | None) -> RawSpan:
-    started_at, name = _time(fields, "timestamp", "createdat"), fields.get("name")
+    started_at = _time(fields, "timestamp", "createdat")
+    name = fields.get("name")
     if "id" not in fields:
         raise BadTrace("the Langfuse trace has no `id`")
     attributes = _attributes(fields, "CHAIN", agent_name or name) | {f"{OWN}root": True, STANDS_IN: True}
@@ -156,7 +158,8 @@ def _observation(fields: dict[str, Any], agent_name: str | None) -> RawSpan:
 
 
 def _score(fields: dict[str, Any]) -> TraceScore:
-    value, comment = decoded(fields.get("value")), fields.get("comment")
+    value = decoded(fields.get("value"))
+    comment = fields.get("comment")
     score = GivenScore(
         str(fields.get("name", "score"))[:255], reason=str(comment) if comment else None, source="langfuse"
     )

@@ -73,7 +73,9 @@ def _items(parts: list[Schema], index: int) -> list[Any]:
 
 class LostParameters:
     def __init__(self, old: Schema, new: Schema, former_names: dict[str, str]) -> None:
-        self._old, self._new, self._former_names = _Side(old), _Side(new), former_names
+        self._old = _Side(old)
+        self._new = _Side(new)
+        self._former_names = former_names
 
     def passed_in(self, arguments: dict[str, Any]) -> list[Path]:
         return list(self._walk(arguments, [self._old.root], [self._new.root], ()))

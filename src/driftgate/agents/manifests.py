@@ -32,10 +32,6 @@ _DATE_ENDING = re.compile(f"(?:{_DATE})$")
 _FAMILY_ENDINGS = re.compile(f"(?:-mini|-latest|-preview|-turbo|{_DATE})+$")
 
 
-def is_agent_name(name: object) -> bool:
-    return isinstance(name, str) and bool(name.strip()) and len(name) <= 255
-
-
 class Component(msgspec.Struct):
     component_type: str
     component_name: str
@@ -133,7 +129,8 @@ class Manifest:
         def text(value: Any) -> str | None:
             return value if isinstance(value, str) else None
 
-        schema, posted_hash = _own_schema(part), text(part.details.get("input_schema_hash"))
+        schema = _own_schema(part)
+        posted_hash = text(part.details.get("input_schema_hash"))
         return Tool(
             part.component_name,
             text(part.details.get("description")),

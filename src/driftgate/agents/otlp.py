@@ -94,7 +94,8 @@ def otlp_spans(resource_spans: Any) -> Iterator[RawSpan | BadTrace]:
 def _span(span: _Span, service: Any, scope: Any) -> RawSpan:
     if not all(0 <= time < 2**64 for time in (span.start_time_unix_nano, span.end_time_unix_nano)):
         raise BadTrace("its times are out of range")
-    status, parent = span.status or _Status(), (span.parent_span_id or "").strip("0") and span.parent_span_id
+    status = span.status or _Status()
+    parent = (span.parent_span_id or "").strip("0") and span.parent_span_id
     return RawSpan(
         trace_id=hex_id(span.trace_id, 32, "traceId"),
         id=hex_id(span.span_id, 16, "spanId"),

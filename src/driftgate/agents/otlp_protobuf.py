@@ -32,7 +32,9 @@ def protobuf_spans(data: bytes) -> Iterator[RawSpan | BadTrace]:
 
 
 def _span(span: Any, service: str | None, scope: str | None) -> RawSpan:
-    attributes, parent, status = _values(span.attributes), span.parent_span_id, span.status
+    attributes = _values(span.attributes)
+    parent = span.parent_span_id
+    status = span.status
     return RawSpan(
         trace_id=hex_id(span.trace_id.hex(), 32, "trace_id"),
         id=hex_id(span.span_id.hex(), 16, "span_id"),

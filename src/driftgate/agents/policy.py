@@ -31,5 +31,7 @@ class Policy(msgspec.Struct, frozen=True):
         if chosen and (chosen != "repair" or default == "repair"):
             return chosen
         if self.preset == "strict":
-            return "drop" if grade == "major" else "replay" if default == "flag" else default
+            if grade == "major":
+                return "drop"
+            return "replay" if default == "flag" else default
         return "flag" if self.preset == "permissive" and default in ("replay", "drop") else default

@@ -97,9 +97,9 @@ def coercion(old: set[str], new: set[str], new_items: set[str]) -> tuple[str, st
     lost = old - new - {"null"} - ({"integer"} if "number" in new else set())
     if len(lost) != 1 or (source := lost.pop()) not in _SCALARS:
         return None
-    if target := {"integer": "string", "string": "integer"}.get(source):  # noqa: SIM102
-        if target in new:
-            return source, target
+    target = {"integer": "string", "string": "integer"}.get(source)
+    if target and target in new:
+        return source, target
     return (source, "array") if "array" in new and source in new_items else None
 
 

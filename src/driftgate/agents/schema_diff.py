@@ -33,7 +33,9 @@ class SchemaDiff:
         self.reworded = False
         self._found: dict[tuple[str, Path], Difference] = {}
         self.loops: Loops = {}
-        self._tool, self._old_root, self._new_root = tool, modern(bundled(old)), modern(bundled(new))
+        self._tool = tool
+        self._old_root = modern(bundled(old))
+        self._new_root = modern(bundled(new))
         self._open: dict[tuple[int, int], Path] = {}
         self._visited = 0
         self._changed_within = False

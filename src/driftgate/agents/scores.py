@@ -51,7 +51,9 @@ def roll_up(is_complete: bool, scores: Sequence[Score]) -> tuple[Quality | None,
     average = sum(values) / len(values) if values else None
     if not is_complete or any(score.passed is False for score in counted):
         return "fail", average
-    return "review" if len(values) < len(counted) else "pass" if values else None, average
+    if len(values) < len(counted):
+        return "review", average
+    return ("pass" if values else None), average
 
 
 def built_in_scores(

@@ -188,8 +188,9 @@ def output_message(span: RawSpan) -> Message | None:
     written = span.first("output.value", "gen_ai.completion")
     reply = reply_in(decoded(written))
     is_message = isinstance(decoded(written), dict) and bool(reply.keys() & {"content", "parts", "tool_calls"})
-    is_message = is_message or bool(mentions(reply))
-    return reply if is_message else None if written is None else {"role": "assistant", "content": as_text(written)}
+    if is_message or mentions(reply):
+        return reply
+    return None if written is None else {"role": "assistant", "content": as_text(written)}
 
 
 def settings(span: RawSpan) -> dict[str, Any]:
@@ -247,9 +248,10 @@ def is_incomplete(span: RawSpan) -> bool:
     if span.lost_attributes or HIDDEN in span.attributes.values():
         return True
     keys = ["gen_ai.input.messages", "gen_ai.output.messages"]
-    for side, kind in _MIME_TYPES if span.kind in ("llm", "tool") else ():
-        if span.attributes.get(kind) == "application/json":
-            keys.append(side)
+    if span.kind in ("llm", "tool"):
+        for side, kind in _MIME_TYPES:
+            if span.attributes.get(kind) == "application/json":
+                keys.append(side)
     # JSON that is still text after reading could not be read.
     present = filter(span.attributes.__contains__, keys)
     return any(type(span.json(key)) is str and span.attributes[key][:1] in ("{", "[") for key in present)

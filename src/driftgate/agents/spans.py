@@ -53,9 +53,10 @@ def trace_from(given: Iterable[RawSpan], default_agent: str | None = None) -> di
     calls = [_llm_call(span) for span in spans if span.kind == "llm" and span.id not in repeats]
 
     def first(*keys: str) -> str | None:
-        for span in () if named.isdisjoint(keys) else outermost:
-            if text := span.text(*keys):
-                return text
+        if not named.isdisjoint(keys):
+            for span in outermost:
+                if text := span.text(*keys):
+                    return text
         return None
 
     own = {name: value for name in _ROOT_FIELDS if (value := root.first(OWN + name)) is not None}
@@ -97,7 +98,8 @@ def _asked(root: RawSpan, calls: list[dict[str, Any]]) -> str:
     """The run's own text comes first, as a model may be shown it inside a template, or be asked something else."""
     if root.kind in ("tool", "retrieval"):
         return last_user_text(calls[0]["rendered_input"]) if calls else ""
-    given, text = root.first("input.value"), last_user_text(read.input_messages(root))
+    given = root.first("input.value")
+    text = last_user_text(read.input_messages(root))
     # Not so if it is data that was cut off, or an object's `repr`.
     if calls and (not text or (text == given and _LIKE_DATA.match(text))):
         text = last_user_text(calls[0]["rendered_input"]) or text
@@ -131,17 +133,18 @@ def _repeats(spans: list[RawSpan], by_id: dict[str, RawSpan]) -> set[str]:
             elif span.kind == "tool" and read.tool_name(span) == read.tool_name(outer):
                 repeats.add(outer.id)
     # Two instrumentations may each report a call without knowing of the other.
-    for kind in ("llm", "tool") if len({span.scope for span in spans}) > 1 else ():
-        calls = [span for span in spans if span.kind == kind and span.id not in repeats]
-        still_open: dict[Any, list[RawSpan]] = {}
-        for span in calls:
-            alike = still_open.setdefault(_signature(span), [])
-            alike[:] = [other for other in alike if other.ended_at >= span.started_at]
-            if outer := next((o for o in alike if o.scope != span.scope and o.ended_at >= span.ended_at), None):
-                repeats.add(outer.id)
-                alike.remove(outer)
-            else:
-                alike.append(span)
+    if len({span.scope for span in spans}) > 1:
+        for kind in ("llm", "tool"):
+            calls = [span for span in spans if span.kind == kind and span.id not in repeats]
+            still_open: dict[Any, list[RawSpan]] = {}
+            for span in calls:
+                alike = still_open.setdefault(_signature(span), [])
+                alike[:] = [other for other in alike if other.ended_at >= span.started_at]
+                if outer := next((o for o in alike if o.scope != span.scope and o.ended_at >= span.ended_at), None):
+                    repeats.add(outer.id)
+                    alike.remove(outer)
+                else:
+                    alike.append(span)
     return repeats
 
 

@@ -2,12 +2,13 @@
 
 import re
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from driftgate.errors import InvalidInput, Problem
 from driftgate.files import json_text
 from driftgate.files.json_text import KeyPath, dotted
-from driftgate.files.text import TextFile
+from driftgate.files.text import MAX_FILE_BYTES, TextFile, read_text
 
 
 class Document:
@@ -55,3 +56,11 @@ class Document:
 
     def problem(self, path: KeyPath, message: str) -> Problem:
         return Problem(self.name, self.line_of(path), dotted(path), message)
+
+
+def read_data(path: Path, limit: int = MAX_FILE_BYTES) -> Any:
+    """A JSON or YAML file as JSON's types. Any fault in it is refused."""
+    document = Document.parse(read_text(path, limit))
+    if document.faults:
+        raise InvalidInput(document.faults)
+    return json_text.plain(document.value)

@@ -10,12 +10,11 @@ from driftgate.contracts.datasets import Dataset
 from driftgate.contracts.judges import read_judge
 from driftgate.contracts.settings import Block, Reader
 from driftgate.engine.bench import Bench
-from driftgate.errors import DriftgateError, InvalidInput, suggest
+from driftgate.errors import DriftgateError, suggest
 from driftgate.evaluators.base import Check, Grade, JudgeUse, Subject, UserFunction
 from driftgate.evaluators.registry import Listed, read_evaluators
-from driftgate.files.documents import Document
-from driftgate.files.json_text import encode, plain
-from driftgate.files.text import read_text
+from driftgate.files.documents import read_data
+from driftgate.files.json_text import encode
 
 
 def _no_expected(subject: Subject) -> Grade:
@@ -146,10 +145,7 @@ class Checklist:
         ]
 
     def document(self, path: str) -> Any:
-        document = Document.parse(read_text(self._folders[0] / path))
-        if document.faults:
-            raise InvalidInput(document.faults)
-        return plain(document.value)
+        return read_data(self._folders[0] / path)
 
     def function(self, name: str) -> UserFunction:
         from driftgate.backends import user_code

@@ -43,7 +43,8 @@ def annotate_trace(workspace: Workspace, request: Annotate) -> Annotation:
     score = _CORRECTNESS.get(request.correctness or "") if request.score is None else request.score
     with workspace.database.write() as connection:
         row = find_row(connection, traces, request.trace_id, "trace")
-        annotation.trace_id, position = row.id, take_seqs(connection, 1)
+        annotation.trace_id = row.id
+        position = take_seqs(connection, 1)
         connection.execute(annotations.insert().values(seq=row.seq, position=position, document=encode(annotation)))
         if score is not None:
             put_scores(connection, row.seq, [GivenScore("annotation", score, reason=request.notes).settled(HUMAN)])

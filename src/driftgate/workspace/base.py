@@ -10,7 +10,7 @@ from typing import Annotated, Any, Generic, Literal, Protocol, TypeVar, get_args
 import msgspec
 
 from driftgate.contracts.judges import JudgeSettings
-from driftgate.errors import DriftgateError
+from driftgate.errors import DriftgateError, field_fault
 from driftgate.store.database import Database, StoreUnavailable
 
 Request = TypeVar("Request", bound=msgspec.Struct)
@@ -72,7 +72,7 @@ def checked_request(operation: Operation[Request, Any], fields: dict[str, Any], 
     try:
         return msgspec.convert(fields, operation.request_type, strict=strict)
     except msgspec.ValidationError as error:
-        raise DriftgateError(str(error).replace("`$.", "`")) from error
+        raise DriftgateError(field_fault(error)) from error
 
 
 class Client(Protocol):

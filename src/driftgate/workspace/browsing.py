@@ -46,15 +46,20 @@ def _values(value: Any) -> Iterator[str]:
 
 def search_traces(workspace: Workspace, wanted: TraceFilter, text: str, before: int | None, limit: int) -> FoundTraces:
     """Newest arrival first. `text` may be in any value of a trace but a long system prompt, in any letter case."""
-    text, seq, found = text.casefold(), traces.c.seq, list[FoundTrace]()
-    as_stored, deadline = encode(text)[1:-1].decode(), time.monotonic() + SEARCH_SECONDS
+    text = text.casefold()
+    seq = traces.c.seq
+    found = list[FoundTrace]()
+    as_stored = encode(text)[1:-1].decode()
+    deadline = time.monotonic() + SEARCH_SECONDS
     matches = and_(true(), *wanted.conditions())
     # Inside CASE, the filters use no index: any but the session's would be read whole for every stretch.
     matches = matches if wanted.session_id else case((matches, 1), else_=0) == 1
     query = select(seq, bodies.c.body).join(bodies, bodies.c.seq == seq).where(matches)
     query = query.order_by(seq.desc()).limit(_TEXT_STRIDE if text else limit + 1)
     with workspace.database.read() as connection:
-        unpacker, before, is_late = Unpacker(connection), before or 2**62, False
+        unpacker = Unpacker(connection)
+        before = before or 2**62
+        is_late = False
         while newest := connection.scalar(select(func.max(seq)).where(seq < before)):
             if is_late:
                 return FoundTraces(found, before)

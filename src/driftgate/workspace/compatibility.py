@@ -13,7 +13,7 @@ from driftgate.agents.policy import Preset
 from driftgate.agents.reports import GradedTrace
 from driftgate.store.catalog import Catalog
 from driftgate.workspace.base import Workspace, operation
-from driftgate.workspace.manifests import policy_of
+from driftgate.workspace.policies import policy_of
 from driftgate.workspace.survey import NOT_TESTS, Newest, Survey
 
 _COSTLY = ("repair", "replay", "drop")

@@ -29,7 +29,7 @@ from driftgate.store.tables import dataset_rows, dataset_versions, replay_tasks,
 from driftgate.store.traces import documents_by_id, system_texts
 from driftgate.workspace.base import Workspace, operation
 from driftgate.workspace.datasets import Dataset, DatasetVersion, find_dataset
-from driftgate.workspace.manifests import policy_of
+from driftgate.workspace.policies import policy_of
 from driftgate.workspace.replays import ReplayTask, task_in
 from driftgate.workspace.survey import Member, Survey
 
@@ -91,7 +91,9 @@ class _Builder:
         self.splits: Counter[str] = Counter()
         self.repaired = 0
         self.masker = Masker()
-        self._connection, self._request, self._is_dpo = connection, request, dataset.dataset_type == "dpo"
+        self._connection = connection
+        self._request = request
+        self._is_dpo = dataset.dataset_type == "dpo"
         catalog = Catalog(connection, dataset.training_target_agent)
         observed = catalog.merged() or catalog.view(Snapshot(agent_name=catalog.agent_name))
         named = request.manifest_id or (catalog.active and catalog.active.id)
@@ -110,19 +112,19 @@ class _Builder:
         self._failed_replays = {task.replayed_trace_id for task in self._replays if task.eval_verdict != "pass"}
         self._histories = {task.replayed_trace_id: task.task_input.history for task in self._replays}
         self._call_check = CallCheck(oldest, self.target)
+        self._case_turns: set[tuple[str, str, str]] = set()
+        self._cases: set[str | None] = set()
+        if not request.include_test_cases:
+            self._find_test_cases(catalog.agent_name)
+
+    def _find_test_cases(self, agent_name: str) -> None:
+        """Their ids, and what their turns are known by where another trace quotes them."""
+        connection = self._connection
         cases = select(traces.c.id).join(test_cases, test_cases.c.trace_id == traces.c.id)
-        own = (
-            []
-            if request.include_test_cases
-            else connection.scalars(cases.where(traces.c.agent_name == catalog.agent_name)).all()
-        )
-        self._case_turns = {
-            turn
-            for ids in in_batches(own, 500)
-            for case in map(read_trace, documents_by_id(connection, ids).values())
-            for turn in _marks(case.input, case.session_id, [case.answer])
-        }
-        self._cases = set() if request.include_test_cases else set(connection.scalars(select(test_cases.c.trace_id)))
+        for ids in in_batches(connection.scalars(cases.where(traces.c.agent_name == agent_name)).all(), 500):
+            for case in map(read_trace, documents_by_id(connection, ids).values()):
+                self._case_turns |= _marks(case.input, case.session_id, [case.answer])
+        self._cases = set(connection.scalars(select(test_cases.c.trace_id)))
         # A replay has its original's input, so it would give the test away too.
         self._cases |= {task.replayed_trace_id for task in self._replays if task.trace_id in self._cases}
 
@@ -212,15 +214,16 @@ class _Builder:
             raise Unusable("tie")
         if task.trace_id in self._cases:
             raise Unusable("became_test_case")
-        ids = [str(task.replayed_trace_id), task.trace_id][:: 1 if task.outcome == "win" else -1]
-        if len(documents := documents_by_id(self._connection, ids)) < 2:
+        replayed = str(task.replayed_trace_id)
+        better, worse = (replayed, task.trace_id) if task.outcome == "win" else (task.trace_id, replayed)
+        if len(documents := documents_by_id(self._connection, [better, worse])) < 2:
             raise Unusable("pruned")
-        seq = self._connection.execute(select(traces.c.seq).where(traces.c.id == ids[0])).scalar_one()
+        seq = self._connection.execute(select(traces.c.seq).where(traces.c.id == better)).scalar_one()
         (member,) = self._survey.members_at([seq], with_body=True)
         # An original that beat its replay is the better answer, however stale its calls are.
         member.graded = member.graded if task.outcome == "win" else UNTOUCHED
         chosen = self._admitted(member)
-        return chosen, rows.preference(chosen, read_trace(documents[ids[1]]), task.task_input.history)
+        return chosen, rows.preference(chosen, read_trace(documents[worse]), task.task_input.history)
 
     def _preferences(self) -> Iterator[tuple[Trace, Row]]:
         for task in self._replays:

@@ -69,8 +69,17 @@ def _dataset(connection: Connection, row: Any) -> Dataset:
     documents = connection.scalars(query.order_by(dataset_versions.c.version_number))
     versions = [msgspec.json.decode(document, type=DatasetVersion) for document in documents]
     current_id, row_count = (versions[-1].id, versions[-1].row_count) if versions else (None, 0)
-    known = row.id, row.name, row.dataset_type, row.training_target_agent, timestamp(row.created_at)
-    return Dataset(*known, current_id, row_count, len(versions), versions)
+    return Dataset(
+        id=row.id,
+        name=row.name,
+        dataset_type=row.dataset_type,
+        training_target_agent=row.training_target_agent,
+        created_at=timestamp(row.created_at),
+        current_version_id=current_id,
+        row_count=row_count,
+        version_count=len(versions),
+        versions=versions,
+    )
 
 
 def find_dataset(connection: Connection, reference: str) -> Dataset:
@@ -141,7 +150,8 @@ class ExportDataset(msgspec.Struct):
 def export_dataset(workspace: Workspace, request: ExportDataset) -> Iterator[Row]:
     with workspace.database.read() as connection:
         dataset = find_dataset(connection, request.dataset_id)
-        version, unpacker = dataset.version(request.version_id), Unpacker(connection)
+        version = dataset.version(request.version_id)
+        unpacker = Unpacker(connection)
         if not version.splits.get(request.split):
             raise NotFound(f"v{version.version_number} of '{dataset.name}' has no {request.split} rows")
         shape = request.shape or ("openai" if dataset.dataset_type == "sft" else "trl")

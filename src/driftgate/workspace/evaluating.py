@@ -166,7 +166,8 @@ def validators_of(manifest: Manifest) -> dict[str, Any]:
 
 
 def _subject(job: Job) -> Subject:
-    trace, tools = job.trace, job.source.tools if job.source else {}
+    trace = job.trace
+    tools = job.source.tools if job.source else {}
     calls = tool_calls(trace)
     retrieved = [span.output_preview for span in trace.spans or () if span.span_type == "retrieval"]
     context = [item for item in (*retrieved, *(call.result for call in calls), *job.context) if item is not None]
@@ -177,10 +178,13 @@ def _subject(job: Job) -> Subject:
 def _jobs(connection: Connection, seqs: Sequence[int], request: RunEvaluators) -> list[Job]:
     query = select(traces.c.seq, traces.c.agent_name, shapes.c.source_id, bodies.c.body).where(traces.c.seq.in_(seqs))
     query = query.join(shapes, shapes.c.id == traces.c.shape_id).join(bodies, bodies.c.seq == traces.c.seq)
-    rows, unpacker = connection.execute(query.order_by(traces.c.seq.desc())).all(), Unpacker(connection)
+    rows = connection.execute(query.order_by(traces.c.seq.desc())).all()
+    unpacker = Unpacker(connection)
     catalogs = {name: Catalog(connection, name) for name in {row.agent_name for row in rows}}
     chosen = {name: chosen_evaluators(connection, name, request) for name in catalogs}
-    given, jobs, detached = scores_of(connection, seqs), [], cache(_detached)
+    given = scores_of(connection, seqs)
+    jobs = []
+    detached = cache(_detached)
     for row in rows:
         done = {score.name for score in given.get(row.seq, ()) if score.source == EVALUATOR and score.score is not None}
         if wanted := [each for each in chosen[row.agent_name] if request.rescore or each.name not in done]:
@@ -212,7 +216,8 @@ async def score_traces(
     budget: Budget | None = None,
     executor: Executor | None = None,
 ) -> EvaluatorsRun:
-    run, checks = EvaluatorsRun(), Checks(workspace, request, budget, executor)
+    run = EvaluatorsRun()
+    checks = Checks(workspace, request, budget, executor)
     window = executor.window(request.max_concurrency) if executor else request.max_concurrency
     unsaved: dict[int, list[Score]] = {}
 

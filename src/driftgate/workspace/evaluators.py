@@ -54,7 +54,8 @@ class StoredEvaluator(msgspec.Struct, kw_only=True):
 
 def registry_settings(name: str, config: dict[str, Any]) -> Evaluator:
     """Read as a contract's evaluator is. Only the names of templates come here, so none runs code or reads a file."""
-    reader, document = Reader(), Document("config", {name: config})
+    reader = Reader()
+    document = Document("config", {name: config})
     listed = read_evaluators(Block(document.value, document, ()), reader)
     reader.finish()
     return listed[0].settings

@@ -43,7 +43,9 @@ class ImpactReport(msgspec.Struct, kw_only=True):
 
 @operation("GET", "/agents/{agent_name}/impact-report")
 def report_impact(workspace: Workspace, request: AskImpact) -> ImpactReport:
-    verdicts, impacts, by_change = Counter[str](), Counter[str](), Counter[tuple[str, str, str | None]]()
+    verdicts = Counter[str]()
+    impacts = Counter[str]()
+    by_change = Counter[tuple[str, str, str | None]]()
 
     def add(graded: Graded, quality: str | None, count: int) -> None:
         verdicts[graded.verdict] += count
@@ -65,7 +67,8 @@ def report_impact(workspace: Workspace, request: AskImpact) -> ImpactReport:
         survey = training_survey(connection, catalog, old, new)
         survey.count(add, by_impact=True)
         changes = survey.grader().transition.changes
-    affected, worst = sum(impacts[impact] for impact in AFFECTED), next((i for i in IMPACTS[::-1] if impacts[i]), None)
+    affected = sum(impacts[impact] for impact in AFFECTED)
+    worst = next((i for i in IMPACTS[::-1] if impacts[i]), None)
     return ImpactReport(
         agent_name=request.agent_name,
         candidate_manifest_id=new.id,

@@ -8,8 +8,7 @@ from driftgate.agents.manifest_forms import read_manifest
 from driftgate.agents.reports import RegressionReport
 from driftgate.errors import DriftgateError, InvalidInput
 from driftgate.files.atomic import write_atomically
-from driftgate.files.documents import Document
-from driftgate.files.json_text import plain
+from driftgate.files.documents import read_data
 from driftgate.files.text import read_text
 from driftgate.redaction import Redactor
 from driftgate.workspace.base import Client
@@ -22,10 +21,7 @@ _OUTPUT_KEY = "decimal_manifest_id="
 
 def read_manifest_file(path: Path, agent_name: str | None = None) -> dict[str, Any]:
     """JSON or YAML, in any of the three forms. `agent_name` is for a file that names none."""
-    document = Document.parse(read_text(path, MAX_MANIFEST_BYTES))
-    if document.faults:
-        raise InvalidInput(document.faults)
-    manifest = plain(document.value)
+    manifest = read_data(path, MAX_MANIFEST_BYTES)
     if agent_name and isinstance(manifest, dict):
         manifest.setdefault("agent_name", agent_name)
     try:

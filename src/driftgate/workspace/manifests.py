@@ -1,6 +1,6 @@
-"""Registering, showing, comparing and promoting manifests, and the policy that grades against them."""
+"""Registering, showing, comparing and promoting manifests."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, func, select
@@ -10,14 +10,12 @@ from driftgate.agents.changes import Transition
 from driftgate.agents.hashing import contract_hash
 from driftgate.agents.manifest_forms import read_manifest
 from driftgate.agents.manifests import Component, Manifest
-from driftgate.agents.policy import Policy, Preset
 from driftgate.agents.surface_diff import ContractDiff, diff_contracts
 from driftgate.agents.tool_moves import Change
 from driftgate.agents.traces import now, timestamp
 from driftgate.errors import DriftgateError
-from driftgate.files.json_text import encode
 from driftgate.store.catalog import Catalog, find_manifest, snapshot_in
-from driftgate.store.tables import manifests, policies
+from driftgate.store.tables import manifests
 from driftgate.workspace.base import Limit, Offset, Role, Workspace, operation
 
 _ULID_DIGITS = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
@@ -69,7 +67,8 @@ def register_manifest(workspace: Workspace, request: RegisterManifest) -> Regist
             catalog.activate(row.id, None)
         manifest = catalog.get(row.id)
         opaque = [name for name, tool in manifest.tools.items() if tool.schema is None]
-        status, count = catalog.cited(row.id).status, len(manifest.snapshot.components)
+        status = catalog.cited(row.id).status
+        count = len(manifest.snapshot.components)
         return Registered(row.id, row.agent_name, row.manifest_hash, row.version_label, status, is_new, count, opaque)
 
 
@@ -92,8 +91,17 @@ class ManifestDetail(ManifestSummary):
 
 def summary_of(row: Any) -> ManifestSummary:
     snapshot = snapshot_in(row.document)
-    known = row.id, row.agent_name, row.version_label, row.manifest_hash, row.status, row.parent_manifest_id
-    return ManifestSummary(*known, snapshot.detection_source, len(snapshot.components), timestamp(row.created_at))
+    return ManifestSummary(
+        id=row.id,
+        agent_name=row.agent_name,
+        version_label=row.version_label,
+        manifest_hash=row.manifest_hash,
+        status=row.status,
+        parent_manifest_id=row.parent_manifest_id,
+        detection_source=snapshot.detection_source,
+        components_count=len(snapshot.components),
+        created_at=timestamp(row.created_at),
+    )
 
 
 class ListManifests(msgspec.Struct):
@@ -133,6 +141,12 @@ def show_manifest(workspace: Workspace, request: ManifestId) -> ManifestDetail:
     return ManifestDetail(**facts, is_closed_world=bool(snapshot.is_closed_world), components=snapshot.components)
 
 
+def _ulid(created_at: int, digest: str) -> str:
+    """With the end of the digest in place of the random part, so that every export has the same id."""
+    number = (created_at // 1000) << 80 | int(digest[-20:], 16)
+    return "".join(_ULID_DIGITS[number >> shift & 31] for shift in range(125, -1, -5))
+
+
 class ExportedContract(msgspec.Struct):
     manifest: dict[str, Any]
     left_out: list[str]
@@ -143,12 +157,10 @@ def export_contract(workspace: Workspace, request: ManifestId) -> ExportedContra
     with workspace.database.read() as connection:
         row = find_manifest(connection, request.manifest_id)
         contract, left_out = to_contract(Catalog(connection, row.agent_name).get(row.id))
-    number = (row.created_at // 1000) << 80 | int(contract_hash(contract)[-20:], 16)
-    ulid = "".join(_ULID_DIGITS[number >> shift & 31] for shift in range(125, -1, -5))
     document = {
         "spec_version": "1.0.0",
         "kind": "agent_manifest",
-        "manifest_id": row.id if row.id.startswith("amf_") else f"amf_{ulid}",
+        "manifest_id": row.id if row.id.startswith("amf_") else f"amf_{_ulid(row.created_at, contract_hash(contract))}",
         "agent_name": row.agent_name,
         "version_label": row.version_label or "observed",
         "created_at": timestamp(row.created_at),
@@ -212,37 +224,3 @@ def diff_manifests(workspace: Workspace, request: DiffManifests) -> ManifestDiff
 @operation("GET", "/manifests/{manifest_id}/diff")
 def diff_with_parent(workspace: Workspace, request: ManifestId) -> ManifestDiff:
     return workspace.call(diff_manifests, DiffManifests(request.manifest_id))
-
-
-class PolicyScope(msgspec.Struct):
-    agent_name: str | None = None
-
-
-class SetPolicy(msgspec.Struct):
-    policy: Policy
-    agent_name: Annotated[str, msgspec.Meta(max_length=255)] | None = None
-
-
-def policy_of(connection: Connection, agent_name: str | None, preset: Preset | None = None) -> Policy:
-    """The preset if one is asked for, else the agent's policy, else the workspace's."""
-    if preset:
-        return Policy(preset)
-    query = select(policies.c.document).where(policies.c.agent_name.in_([agent_name or "", ""]))
-    document = connection.scalar(query.order_by(policies.c.agent_name.desc()))
-    return msgspec.json.decode(document, type=Policy) if document else Policy()
-
-
-@operation("GET", "/policy")
-def show_policy(workspace: Workspace, request: PolicyScope) -> Policy:
-    with workspace.database.read() as connection:
-        return policy_of(connection, request.agent_name)
-
-
-@operation("PUT", "/policy", "admin")
-def set_policy(workspace: Workspace, request: SetPolicy) -> Policy:
-    with workspace.database.write() as connection:
-        connection.execute(policies.delete().where(policies.c.agent_name == (request.agent_name or "")))
-        connection.execute(
-            policies.insert().values(agent_name=request.agent_name or "", document=encode(request.policy))
-        )
-    return request.policy

@@ -16,9 +16,11 @@ from driftgate.workspace import (
     ingest,
     keys,
     manifests,
+    policies,
     regression,
     repairs,
     replay_exports,
+    replay_results,
     replays,
     runs,
     scoring,
@@ -29,9 +31,9 @@ from driftgate.workspace import (
 from driftgate.workspace.base import Operation
 
 _MODULES = (
-    *(ingest, traces, scoring, manifests, regression, compatibility, repairs),
+    *(ingest, traces, scoring, manifests, policies, regression, compatibility, repairs),
     *(sending, verdicts, annotating, agent_list, impact, replay_exports, client_evaluators),
-    *(evaluators, evaluating, replays, datasets, dataset_build, cases, keys, runs),
+    *(evaluators, evaluating, replays, replay_results, datasets, dataset_build, cases, keys, runs),
 )
 OPERATIONS: dict[str, Operation[Any, Any]] = {
     value.name: value for module in _MODULES for value in vars(module).values() if isinstance(value, Operation)

@@ -252,7 +252,8 @@ class Recorder(SpanProcessor):
             errors = self.client.call(ingest_spans, request).errors if self.client else []
         except Exception as error:
             if isinstance(error, TooLarge) and len(batch) > 1:
-                first, second = self._send(batch[: len(batch) // 2]), self._send(batch[len(batch) // 2 :])
+                first = self._send(batch[: len(batch) // 2])
+                second = self._send(batch[len(batch) // 2 :])
                 return first[0] + second[0], first[1] or second[1]
             self._note(describe(error))
             if _pauses_to_retry(error, tries):
@@ -262,7 +263,8 @@ class Recorder(SpanProcessor):
         return sum(span.trace_id in refused for span in batch), errors[0].error if errors else ""
 
     def flush(self, timeout_s: float) -> bool:
-        deadline, errands = time.monotonic() + timeout_s, list(self.registrations.values())
+        deadline = time.monotonic() + timeout_s
+        errands = list(self.registrations.values())
         for errand in errands:
             errand.join(deadline - time.monotonic())
         self._hurry.set()

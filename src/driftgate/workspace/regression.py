@@ -22,7 +22,8 @@ from driftgate.store.catalog import Catalog
 from driftgate.store.database import find_row, newest_page
 from driftgate.store.tables import checks, shapes, traces
 from driftgate.workspace.base import Days, Limit, Offset, Workspace, operation
-from driftgate.workspace.manifests import policy_of, register_in
+from driftgate.workspace.manifests import register_in
+from driftgate.workspace.policies import policy_of
 from driftgate.workspace.survey import AFFECTED, MAX_EXAMPLES, Survey
 
 
@@ -111,7 +112,7 @@ class _Tally:
                 impact = self.by_change[key] = ChangeImpact(
                     ":".join(filter(None, key)), *key, finding.impact, finding.message
                 )
-            elif finding.impact == "high" != impact.severity:
+            elif finding.impact == "high" and impact.severity != "high":
                 impact.severity, impact.explanation = finding.impact, finding.message
             impact.affected_trace_count += count
             impact.eval_breakdown.add(quality, count)
@@ -152,7 +153,8 @@ def _report(connection: Connection, request: RegressionCheck) -> RegressionRepor
         diff_summary=count_changes([], first_run=True),
     )
     if survey and not _is_first(connection, request.agent_name, candidate):
-        report.baseline_manifest_id, report.baseline_manifest_label = survey.old.id or None, survey.old.label
+        report.baseline_manifest_id = survey.old.id or None
+        report.baseline_manifest_label = survey.old.label
         report.baseline_manifest_hash, report.baseline_reason = survey.old.snapshot.manifest_hash, reason
         _measure(report, survey)
         report.not_compared = survey.grader().transition.not_compared()
@@ -181,12 +183,14 @@ def _is_first(connection: Connection, agent_name: str, candidate: Manifest) -> b
 
 
 def _measure(report: RegressionReport, survey: Survey) -> None:
-    changes, tally = survey.grader().changes_with_policy(), _Tally()
+    changes = survey.grader().changes_with_policy()
+    tally = _Tally()
     report.traces, report.examples = survey.count(tally.add, by_impact=True)
     unplaced = [move.unplaced for move in survey.grader().transition.tools.values() if move.unplaced]
     changes[:0] = [each for each in unplaced if tally.breaks(each)]
     counts, breakdown = tally.by_impact, tally.breakdown
-    report.diff_summary, report.impacts = count_changes(changes), tally.impacts(report.examples)
+    report.diff_summary = count_changes(changes)
+    report.impacts = tally.impacts(report.examples)
     report.structural_severity = changes[0].severity if changes else None
     report.total_traces_analyzed = total = counts.total()
     report.high_risk_count, report.medium_risk_count = counts["high"], counts["medium"]
@@ -196,15 +200,15 @@ def _measure(report: RegressionReport, survey: Survey) -> None:
     report.eval_verdict = (
         "regression_likely" if breakdown.passing_affected else "expected_impact" if affected else "clean"
     )
-    window = f"in the last {report.trace_window_days:g} day{'s' * (report.trace_window_days != 1)}"
-    among = f"of {total:,} production trace{'s' * (total != 1)} {window}"
+    window = f"in the last {report.trace_window_days:g} {'day' if report.trace_window_days == 1 else 'days'}"
+    among = f"of {total:,} production {'trace' if total == 1 else 'traces'} {window}"
     is_in_doubt = report.structural_severity == "high" and not counts["high"]
     if not changes:
         report.verdict, report.verdict_message = "no_change", "The candidate does not differ from the baseline."
     elif not total or (is_in_doubt and not survey.has_a_trace(lambda shape: not shape.incomplete)):
         report.verdict = "unverified"
         report.verdict_message = (
-            f"The worst change is of {report.structural_severity} severity, and there is no {'whole ' * bool(total)}"
+            f"The worst change is of {report.structural_severity} severity, and there is no {'whole ' if total else ''}"
             f"production trace {window} to measure it against."
         )
     elif (worst := max(counts, key=IMPACTS.index)) == "high":
@@ -231,7 +235,8 @@ def regression_check(workspace: Workspace, request: RegressionCheck) -> Regressi
     with workspace.database.write() as connection:
         if request.candidate is not None:
             row = register_in(connection, request.candidate)[1]
-            report.candidate_manifest_id, report.candidate_manifest_label = row.id, row.version_label or "observed"
+            report.candidate_manifest_id = row.id
+            report.candidate_manifest_label = row.version_label or "observed"
         catalog = Catalog(connection, request.agent_name)
         row = catalog.rows[str(report.candidate_manifest_id)]
         catalog.update(row.id, was_checked=True)

@@ -8,6 +8,7 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from driftgate.agents.calls import tool_calls
+from driftgate.agents.manifests import Manifest
 from driftgate.agents.rewriting import repaired_trace
 from driftgate.agents.rules import RuleView
 from driftgate.agents.traces import now, read_trace, timestamp
@@ -92,6 +93,11 @@ def _eligible(survey: Survey, *, with_body: bool) -> Iterator[Member]:
                 yield member
 
 
+def _shown_calls(document: dict[str, Any], manifest: Manifest) -> list[ShownCall]:
+    calls = tool_calls(read_trace(document))
+    return [ShownCall(call.name, call.arguments(manifest.tools.get(call.name))) for call in calls]
+
+
 @operation("POST", "/repair/preview")
 def preview_repair(workspace: Workspace, request: PreviewRepair) -> RepairPreview:
     with workspace.database.read() as connection:
@@ -104,13 +110,8 @@ def preview_repair(workspace: Workspace, request: PreviewRepair) -> RepairPrevie
             preview.total_eligible += 1
             if len(preview.previews) < request.sample_size:
                 original = survey.document(member.row.seq)
-                before, after = (
-                    [
-                        ShownCall(call.name, call.arguments(side.tools.get(call.name)))
-                        for call in tool_calls(read_trace(doc))
-                    ]
-                    for doc, side in ((original, survey.old), (repaired_trace(original, transition), survey.new))
-                )
+                before = _shown_calls(original, survey.old)
+                after = _shown_calls(repaired_trace(original, transition), survey.new)
                 preview.previews.append(Sample(member.row.id, before, after))
     if not preview.rules:
         preview.message = "No change between these manifests can be repaired by rewriting calls."
@@ -122,7 +123,8 @@ def apply_repair(workspace: Workspace, request: ApplyRepair) -> RepairBatch:
     """Kept a few traces at a time, so a repair that is interrupted can be undone or run again."""
     with workspace.database.read() as connection:
         survey = _survey(connection, request)
-        rules, indices = survey.grader().transition.rules, request.approved_rule_indices
+        rules = survey.grader().transition.rules
+        indices = request.approved_rule_indices
         for index in indices or ():
             if not 0 <= index < len(rules):
                 raise DriftgateError(f"there is no rule {index}; `repair preview` lists {len(rules)}, counted from 0")

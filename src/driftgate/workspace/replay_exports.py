@@ -15,14 +15,8 @@ from driftgate.files.json_text import encode
 from driftgate.store.database import Conflict, find_row, present
 from driftgate.store.tables import replay_tasks, replays, traces
 from driftgate.workspace.base import Workspace, operation
-from driftgate.workspace.replays import (
-    CreateReplay,
-    SubmitReplay,
-    chosen_members,
-    new_task,
-    replay_survey,
-    submit_replay,
-)
+from driftgate.workspace.replay_results import SubmitReplay, submit_replay
+from driftgate.workspace.replays import CreateReplay, chosen_members, new_task, replay_survey
 from driftgate.workspace.survey import Condition, Member, Survey
 
 
@@ -66,11 +60,21 @@ def _wanted(connection: Connection, request: ExportPrompts, *conditions: Conditi
 
 def _prompt(survey: Survey, member: Member) -> Prompt:
     """Its input is empty if the trace lacks one, or lost part of the run."""
-    row, trace = member.row, read_trace(survey.unpacker.document(member.row.body))
+    row = member.row
+    trace = read_trace(survey.unpacker.document(member.row.body))
     causes = {f.component: f.message for f in member.graded.findings if f.verdict != "keep"}
     context = {"changed_surfaces": [{"name": name, "reason": reason} for name, reason in causes.items()]}
-    known = row.agent_name, member.shape.source_id, row.session_id, timestamp(row.created_at)
-    return Prompt(row.id, "" if trace.incomplete else trace.input, trace.answer, member.graded.verdict, *known, context)
+    return Prompt(
+        trace_id=row.id,
+        user_input="" if trace.incomplete else trace.input,
+        original_output=trace.answer,
+        verdict=member.graded.verdict,
+        agent_name=row.agent_name,
+        manifest_id=member.shape.source_id,
+        session_id=row.session_id,
+        created_at=timestamp(row.created_at),
+        replay_context=context,
+    )
 
 
 @operation("GET", "/replay/export")

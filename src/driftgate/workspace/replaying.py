@@ -30,7 +30,8 @@ from driftgate.files.json_text import plain
 from driftgate.redaction import Redactor
 from driftgate.workspace.base import Client
 from driftgate.workspace.recording import NOT_RECORDING, end_span, inside, recorder
-from driftgate.workspace.replays import ReplayBatch, ReplayTask, SubmitReplay, submit_replay
+from driftgate.workspace.replay_results import SubmitReplay, submit_replay
+from driftgate.workspace.replays import ReplayBatch, ReplayTask
 from driftgate.workspace.run_context import Run
 
 
@@ -90,7 +91,9 @@ class Agent(Service):
         return SubmitReplay(task_id=task.id, status="completed", trace=trace, error=error)
 
     async def _traced(self, task_id: str) -> str:
-        given, spans, traces = self._tasks.pop(task_id).task_input, list[RawSpan](), self._traces
+        given = self._tasks.pop(task_id).task_input
+        spans = list[RawSpan]()
+        traces = self._traces
         run = Run(self._agent_name, kept=spans, is_unclaimed=True)
         if not (root := recorder.start_run(run, {})).is_recording():
             raise DriftgateError(f"cannot replay, as the agent's tool calls would go unseen: {NOT_RECORDING}")
@@ -146,9 +149,8 @@ async def run_replay(
 def _returned_calls(result: Any, asked: str | None) -> list[dict[str, Any]]:
     """The calls that an answer lists, or that a state holds since the input."""
     if isinstance(result, Answer):
-        return [call.get("function", call) for call in plain(result.tool_calls or [])] or _returned_calls(
-            result.output, asked
-        )
+        listed = [call.get("function", call) for call in plain(result.tool_calls or [])]
+        return listed or _returned_calls(result.output, asked)
     try:
         state = conversation_in(plain(result)) or []
     except TypeError:
@@ -166,7 +168,8 @@ def _add_calls(spans: list[dict[str, Any]], calls: list[dict[str, Any]]) -> None
     recorded = [(span["name"], read_arguments(span["input_preview"])) for span in spans if span["span_type"] == "tool"]
     missing = Counter(call.get("name") for call in calls) - Counter(name for name, _ in recorded)
     for call in calls:
-        name, written = call.get("name"), call.get("args", call.get("arguments"))
+        name = call.get("name")
+        written = call.get("args", call.get("arguments"))
         written = {} if written in (None, "", "null") else written
         if (key := (name, read_arguments(written))) in recorded:
             recorded.remove(key)

@@ -55,7 +55,8 @@ def current_run() -> Run | None:
 
 @contextmanager
 def within(run: Run | None, span: otel.Span) -> Iterator[None]:
-    token, span_token = _current.set(run), context.attach(otel.set_span_in_context(span))
+    token = _current.set(run)
+    span_token = context.attach(otel.set_span_in_context(span))
     try:
         yield
     finally:

@@ -29,9 +29,11 @@ class TraceSent(msgspec.Struct):
 def send_trace(workspace: Workspace, request: SendTrace) -> TraceSent:
     """Safe to repeat. Other content under a stored id is refused."""
     done = store_traces(workspace, IngestTraces([request.trace]), refuse_clashes=True)
-    for refusal in done.errors:
-        raise (Conflict if refusal.error == CLASH else DriftgateError)(refusal.error)
-    trace, trace_id = read_trace(request.trace), done.trace_ids[0]
+    if done.errors:
+        why = done.errors[0].error
+        raise Conflict(why) if why == CLASH else DriftgateError(why)
+    trace = read_trace(request.trace)
+    trace_id = done.trace_ids[0]
     return TraceSent(trace_id, trace_id, trace.agent_name, len(trace.spans or ()), len(trace.llm_calls or ()))
 
 

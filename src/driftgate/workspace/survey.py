@@ -45,7 +45,6 @@ class Member(msgspec.Struct, gc=False):
     grader: Grader
     calls: list[Call]
     graded: Graded
-    is_repaired: bool
 
     def listed(self) -> GradedTrace:
         graded = self.graded
@@ -173,12 +172,13 @@ class Survey:
         if unread := {row.shape_id for row in rows} - self._read_shapes.keys():
             self._shapes_where(shapes.c.id.in_(unread))
         for row in rows:
-            shape, calls = self._read_shapes[row.shape_id], calls_in(row.calls)
+            shape = self._read_shapes[row.shape_id]
+            calls = calls_in(row.calls)
             grader, trace = self.grader(shape.source_id), None
             if grader.needs_trace(shape):
                 trace = read_trace(self.unpacker.document(row.body) if with_body else self.document(row.seq))
             graded = UNTOUCHED if row.repair else grader.grade(shape, calls, trace)
-            yield Member(row, shape, grader, calls, graded, bool(row.repair))
+            yield Member(row, shape, grader, calls, graded)
 
     def count(self, add: Callable[[Graded, str | None, int], None], *, by_impact: bool) -> Listed:
         """Tell `add` of each grade, with the quality verdict and number of its traces."""
@@ -195,7 +195,7 @@ class Survey:
         if self._newest:
             yield from ((each.graded, each.row.quality, 1, each.row.seq) for each in self.members_at(self._newest))
             return
-        keys = [traces.c.shape_id, traces.c.quality, *[self._repair] * self._has_repairs]
+        keys = [traces.c.shape_id, traces.c.quality, *([self._repair] if self._has_repairs else [])]
         counted = self._query(traces.c.shape_id, traces.c.quality, self._repair, func.count()).group_by(*keys)
         counted = counted.order_by(*(key.nulls_first() for key in keys))
         for shape_id, quality, repair, count in self._connection.execute(counted).all():

@@ -18,7 +18,7 @@ from driftgate.store.pruning import delete_traces
 from driftgate.store.tables import annotations, bodies, repairs, revisions, shapes, traces
 from driftgate.store.traces import documents_by_id, scores_of
 from driftgate.workspace.base import Days, Limit, Offset, Workspace, operation
-from driftgate.workspace.manifests import policy_of
+from driftgate.workspace.policies import policy_of
 from driftgate.workspace.survey import Condition, Member, against_active
 
 _WITH_BODIES = select(traces, bodies.c.body).join(bodies, bodies.c.seq == traces.c.seq)
@@ -116,7 +116,8 @@ def _page(connection: Connection, request: ListTraces) -> tuple[Sequence[int], i
     if request.eval_verdict in ("repair", "replay", "drop"):
         seqs = [seq for seq, verdict in not_kept(connection, wanted).items() if verdict == request.eval_verdict]
         return seqs[request.offset :][: request.limit], len(seqs)
-    wanted += [traces.c.quality == request.eval_verdict] if request.eval_verdict not in (None, "keep") else []
+    if request.eval_verdict not in (None, "keep"):
+        wanted.append(traces.c.quality == request.eval_verdict)
     newest = select(traces.c.seq).where(*wanted).order_by(traces.c.seq.desc())
     total = connection.execute(select(func.count()).select_from(traces).where(*wanted)).scalar_one()
     if request.eval_verdict == "keep" and (others := not_kept(connection, wanted)):
@@ -131,7 +132,8 @@ def list_traces(workspace: Workspace, request: ListTraces) -> TraceList:
     with workspace.database.read() as connection:
         page, total = _page(connection, request)
         rows = list(connection.execute(_WITH_BODIES.where(traces.c.seq.in_(page)).order_by(traces.c.seq.desc())))
-        unpacker, verdicts = Unpacker(connection), decisions(connection, rows)
+        unpacker = Unpacker(connection)
+        verdicts = decisions(connection, rows)
         summaries = [_summary(row, unpacker.document(row.body), verdicts[row.seq]) for row in rows]
     return TraceList(summaries, total, request.limit, request.offset)
 
@@ -165,7 +167,8 @@ def _as_stored(row: Any, document: dict[str, Any], scores: list[Score]) -> dict[
 
 
 def built_ins(connection: Connection, row: Any) -> list[Score]:
-    trace, seconds = read_trace(documents_by_id(connection, [row.id])[row.id]), (row.ended_at - row.started_at) / 1e6
+    trace = read_trace(documents_by_id(connection, [row.id])[row.id])
+    seconds = (row.ended_at - row.started_at) / 1e6
     worked = [call.worked for call in tool_calls(trace)]
     return built_in_scores(trace.status == "success", bool(trace.answer.strip()), worked, seconds, row.tokens)
 
@@ -187,8 +190,10 @@ def show_trace(workspace: Workspace, request: ShowTrace) -> dict[str, Any]:
         revised = connection.execute(of_trace.order_by(repairs.c.created_at)).all()
         original = connection.execute(select(bodies.c.body).where(bodies.c.seq == row.seq)).scalar_one()
         document = Unpacker(connection).document(revised[-1].body if request.repaired and revised else original)
-        scores, decision = scores_of(connection, [row.seq]).get(row.seq, []), decisions(connection, [row])[row.seq]
-        built_in, trace = built_ins(connection, row), read_trace(document)
+        scores = scores_of(connection, [row.seq]).get(row.seq, [])
+        decision = decisions(connection, [row])[row.seq]
+        built_in = built_ins(connection, row)
+        trace = read_trace(document)
         noted = select(annotations.c.document).where(annotations.c.seq == row.seq).order_by(annotations.c.position)
         notes = list(map(parse, connection.scalars(noted)))
     return _as_stored(row, document, scores) | {

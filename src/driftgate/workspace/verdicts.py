@@ -119,7 +119,8 @@ def decide_traces(workspace: Workspace, request: DecideTraces) -> TraceDecisions
             wanted.append(traces.c.shape_id.in_(select(shapes.c.id).where(ran_under)))
         if not wanted:
             raise DriftgateError("give `trace_ids` or `manifest_id`")
-        others, newest = not_kept(connection, wanted), select(traces.c.seq, traces.c.id).order_by(traces.c.seq.desc())
+        others = not_kept(connection, wanted)
+        newest = select(traces.c.seq, traces.c.id).order_by(traces.c.seq.desc())
         found = [TraceDecision(key, others.get(seq, "keep")) for seq, key in connection.execute(newest.where(*wanted))]
     return TraceDecisions(found, len(found), dict(Counter(each.verdict for each in found)))
 

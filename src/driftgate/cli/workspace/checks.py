@@ -1,7 +1,6 @@
 """`driftgate regression-check`, `compat-check` and `repair`."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +16,6 @@ _checking = options.together(
     options.report_format,
     common.server,
 )
-
-
-def _store_files() -> Iterator[Path]:
-    from driftgate.project.config import project_around
-    from driftgate.project.workspaces import workspace_of
-
-    yield from workspace_of(project_around(Path())).database.files
 
 
 def _pull_request() -> dict[str, Any] | None:
@@ -60,7 +52,7 @@ def regression_check(file: Path | None, fail_on: Any, traces_output: Path | None
     from driftgate.workspace.manifest_files import left_id, read_manifest_file
 
     reporting = options.Reporting(fields, fail_on)
-    reporting.check_output([file, *_store_files()])
+    reporting.check_output([file, *common.store_files()])
     if file and fields["candidate_manifest_id"]:
         raise DriftgateError("give --candidate or --candidate-manifest-id, not both")
     if file:
@@ -93,7 +85,7 @@ def compat_check(traces_output: Path | None, **fields: Any) -> int:
 
     reporting = options.Reporting(fields)
     try:
-        reporting.check_output(_store_files())
+        reporting.check_output(common.store_files())
         if traces_output:
             common.deliver(jsonl_chunks(common.call(compatibility.compat_traces, **fields)), traces_output)
         report = common.call(compatibility.compat_check, **fields)

@@ -10,7 +10,7 @@ from driftgate.cli import console, options
 
 if TYPE_CHECKING:
     from driftgate.project.config import Project
-    from driftgate.workspace.base import Client, Operation, Response, Workspace
+    from driftgate.workspace.base import Client, Operation, Request, Response
 
 T = TypeVar("T")
 VERDICTS = click.Choice(["keep", "repair", "replay", "drop"], case_sensitive=False)
@@ -52,11 +52,12 @@ trace_filter = options.together(
 policy = click.option("--policy", type=PRESETS, help="A preset, in place of the agent's policy.")
 
 
-def local_workspace() -> "Workspace":
+def store_files() -> list[Path]:
+    """Those of the local store, which no output may replace."""
     from driftgate.project.config import project_around
     from driftgate.project.workspaces import workspace_of
 
-    return workspace_of(project_around(Path()))
+    return list(workspace_of(project_around(Path())).database.files)
 
 
 def client(project: "Project | None" = None) -> "Client":
@@ -70,12 +71,15 @@ def client(project: "Project | None" = None) -> "Client":
     return connected
 
 
-def call(operation: "Operation[Any, Response]", **fields: Any) -> "Response":
-    """The request is checked as a server would check it. A field that is None or empty was not given."""
+def request_for(operation: "Operation[Request, Any]", **fields: Any) -> "Request":
+    """Checked as a server would check it. A field that is None or empty was not given."""
     from driftgate.workspace.base import checked_request
 
-    given = {name: value for name, value in fields.items() if value is not None and value != ()}
-    request = checked_request(operation, given)
+    return checked_request(operation, {name: value for name, value in fields.items() if value not in (None, ())})
+
+
+def call(operation: "Operation[Any, Response]", **fields: Any) -> "Response":
+    request = request_for(operation, **fields)
     return client().call(operation, request)
 
 
@@ -93,5 +97,5 @@ def deliver(chunks: Iterable[bytes], output: Path | None, *inputs: Path | None) 
     if output is None:
         console.write(chunks)
         return
-    check_output(output, [*local_workspace().database.files, *filter(None, inputs)])
+    check_output(output, [*store_files(), *filter(None, inputs)])
     write_atomically(output, chunks)

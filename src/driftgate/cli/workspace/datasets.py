@@ -152,7 +152,7 @@ def push_to_hub(
     """Push a version to a Hugging Face dataset repository, as Parquet."""
     from driftgate.render.ansi import literal
     from driftgate.render.parts import plural
-    from driftgate.workspace import dataset_files
+    from driftgate.workspace import hub
     from driftgate.workspace.datasets import export_dataset, show_dataset
 
     dataset = common.call(show_dataset, dataset_id=dataset_id)
@@ -166,7 +166,7 @@ def push_to_hub(
         for own in version.splits
     }
     note = f"Version {version.version_number} of a Driftgate {dataset.dataset_type.upper()} dataset"
-    url = dataset_files.push_to_hub(splits, repo_id, token, public=public, note=note)
+    url = hub.push_to_hub(splits, repo_id, token, public=public, note=note)
     console.show_lines(
         [literal(f"Pushed {plural(version.row_count, 'row')} to {url} ({'public' if public else 'private'}).")]
     )

@@ -120,13 +120,13 @@ def run(as_json: bool, **fields: Any) -> int:
     """Score stored traces. Low scores do not change the exit code; it is 2 if a trace could not be judged."""
     from driftgate.cli.progress import Messages
     from driftgate.render.workspace import evaluators_run
-    from driftgate.workspace.base import Workspace, checked_request
+    from driftgate.workspace.base import Workspace
     from driftgate.workspace.evaluating import run_evaluators, run_placed
 
     if not (placement := scaling.placement(fields)).ray:
         done = common.call(run_evaluators, **fields)
     elif isinstance(workspace := common.client(), Workspace):
-        request = checked_request(run_evaluators, {k: v for k, v in fields.items() if v not in (None, ())})
+        request = common.request_for(run_evaluators, **fields)
         # Ray prints its own warnings there.
         console.reserve_stdout()
         done = run_placed(workspace, request, placement, Messages())

@@ -102,7 +102,7 @@ def promote(manifest_id: str, as_json: bool) -> None:
 def policy_(preset: str | None, agent_name: str | None, settings: tuple[str, ...], as_json: bool) -> None:
     """Show what is done with traces that a change touches, or replace that with a PRESET and --set."""
     from driftgate.render.workspace import policy
-    from driftgate.workspace.manifests import set_policy, show_policy
+    from driftgate.workspace.policies import set_policy, show_policy
 
     overrides: dict[str, dict[str, str]] = {}
     for setting in settings:

@@ -102,7 +102,9 @@ def import_(files: tuple[Path, ...], as_json: bool, **settings: Any) -> int:
     if report.error_count > _MAX_ERRORS_SHOWN:
         console.say(f"and {report.error_count - _MAX_ERRORS_SHOWN:,} more")
     common.show(report, as_json, import_summary)
-    return 0 if not report.error_count else 1 if report.imported_count or report.skipped_count else 2
+    if not report.error_count:
+        return 0
+    return 1 if report.imported_count or report.skipped_count else 2
 
 
 @traces.command()

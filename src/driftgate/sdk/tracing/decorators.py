@@ -3,87 +3,34 @@
 import functools
 import inspect
 import itertools
-import os
 import sys
 import time
-import weakref
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, overload
 
-import msgspec
-from opentelemetry.trace import INVALID_SPAN, Span, StatusCode, get_current_span
+from opentelemetry.trace import INVALID_SPAN, StatusCode, get_current_span
 
-from driftgate.agents.messages import answer_in, conversation_in, last_user_text, messages_in, role_of, streamed_result
+from driftgate.agents.messages import answer_in, conversation_in, last_user_text, messages_in, role_of
 from driftgate.agents.spans import OWN
 from driftgate.contracts.answers import Answer
 from driftgate.files.json_text import as_text, plain
 from driftgate.sdk.tracing.signatures import parameters_schema, signature_of
-from driftgate.workspace.recording import end_span, inside, never_raising, recorder
+from driftgate.sdk.tracing.steps import Step, as_data, as_recorded, wrapped
+from driftgate.workspace.recording import inside, never_raising, recorder
 from driftgate.workspace.run_context import Run, current_run, owned_by
 
 F = TypeVar("F", bound=Callable[..., Any])
 _KIND = "openinference.span.kind"
 
 
-def _simpler(value: Any) -> Any:
-    with suppress(Exception):
-        if hasattr(value, "model_dump"):
-            # A model's schema names its fields by their aliases.
-            return value.model_dump(by_alias=True)
-        if isinstance(value, os.PathLike):
-            return os.fspath(value)
-        return dict(value) if isinstance(value, Mapping) else plain(value)
-    return _repr(value)
-
-
-def _repr(value: Any) -> str:
-    with suppress(Exception):
-        return repr(value)
-    return object.__repr__(value)
-
-
-def _data(value: Any) -> Any:
-    """As JSON's types, with a `repr` in place of only those parts that have none."""
-    with suppress(Exception):
-        return msgspec.to_builtins(value, enc_hook=_simpler, str_keys=True)
-    return _repr(value)
-
-
-def _text(value: Any) -> str:
-    return as_text(value if isinstance(value, str) else _data(value))
-
-
 def _arguments_text(arguments: Any) -> str:
-    return _text({key: _data(each) for key, each in arguments.items()} if isinstance(arguments, dict) else arguments)
+    return as_recorded(
+        {key: as_data(each) for key, each in arguments.items()} if isinstance(arguments, dict) else arguments
+    )
 
 
-class _Step:
-    """A span that is current only while the user's code runs, which for a generator is many short stretches."""
-
-    def __init__(self, run: Run | None, span: Span, *, is_own: bool = True) -> None:
-        self._run, self._span, self._is_own = run, span, is_own
-
-    def active(self) -> AbstractContextManager[None]:
-        return inside(self._run, self._span)
-
-    def returned(self, result: Any) -> None:
-        with never_raising():
-            self._span.set_attribute("output.value", _text(result))
-
-    @contextmanager
-    def ending(self) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            self.end()
-
-    def end(self) -> None:
-        if self._is_own:
-            end_span(self._span)
-
-
-class TraceHandle(_Step):
+class TraceHandle(Step):
     """The run that `start_trace` began."""
 
     def get_trace_id(self) -> str:
@@ -91,7 +38,7 @@ class TraceHandle(_Step):
 
     def set_input(self, value: Any) -> None:
         with never_raising():
-            self._span.set_attribute(f"{OWN}user_input", last_user_text(messages_in(value)) or _text(value))
+            self._span.set_attribute(f"{OWN}user_input", last_user_text(messages_in(value)) or as_recorded(value))
 
     def set_output(self, value: Any) -> None:
         with never_raising():
@@ -134,110 +81,6 @@ def start_trace(
         yield handle
 
 
-def _stream(step: _Step, source: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-    parts: list[Any] = []
-    resume: Callable[[Any], Any] = source.send
-    given = None
-    with step.ending():
-        try:
-            while True:
-                with step.active():
-                    parts.append(resume(given))
-                try:
-                    resume, given = source.send, (yield parts[-1])
-                except GeneratorExit:
-                    with step.active():
-                        source.close()
-                    raise
-                except BaseException as error:
-                    resume, given = source.throw, error
-        except StopIteration as stop:
-            step.returned(streamed_result(parts))
-            return stop.value
-
-
-def _async_streamer(start: Callable[..., tuple[_Step, Any]]) -> Callable[..., AsyncGenerator[Any, Any]]:
-    """Makes the whole function, as an async generator has no `yield from`."""
-
-    async def stream(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        step, source = start(*args, **kwargs)
-        parts, resume, given = [], source.asend, None
-        with step.ending():
-            try:
-                while True:
-                    with step.active():
-                        parts.append(await resume(given))
-                    try:
-                        resume, given = source.asend, (yield parts[-1])
-                    except GeneratorExit:
-                        with step.active():
-                            await source.aclose()
-                        raise
-                    except BaseException as error:
-                        resume, given = source.athrow, error
-            except StopAsyncIteration:
-                step.returned(streamed_result(parts))
-
-    return stream
-
-
-async def _awaited(step: _Step, source: Coroutine[Any, Any, Any]) -> Any:
-    try:
-        with step.active():
-            result = await source
-    except BaseException:
-        step.end()
-        raise
-    return _followed(step, result)
-
-
-def _followed(step: _Step, result: Any) -> Any:
-    """A function that returns a generator or a coroutine has yet to do its work."""
-    if inspect.isgenerator(result):
-        rest: Any = _stream(step, result)
-    elif inspect.isasyncgen(result):
-        rest = _async_streamer(lambda: (step, result))()
-    elif inspect.iscoroutine(result):
-        return _awaited(step, result)
-    else:
-        step.returned(result)
-        step.end()
-        return result
-    # One that is never started runs no `finally`.
-    weakref.finalize(rest, step.end)
-    return rest
-
-
-def _wrapped(function: Any, begin: Callable[[tuple[Any, ...], dict[str, Any]], _Step]) -> Any:
-    def start(*args: Any, **kwargs: Any) -> tuple[_Step, Any]:
-        step = _Step(current_run(), INVALID_SPAN)
-        with never_raising():
-            step = begin(args, kwargs)
-        try:
-            with step.active():
-                return step, function(*args, **kwargs)
-        except BaseException:
-            step.end()
-            raise
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return _followed(*start(*args, **kwargs))
-
-    async def call_async(*args: Any, **kwargs: Any) -> Any:
-        return await _awaited(*start(*args, **kwargs))
-
-    def stream(*args: Any, **kwargs: Any) -> Any:
-        return (yield from _stream(*start(*args, **kwargs)))
-
-    kinds = (
-        (inspect.isasyncgenfunction, _async_streamer(start)),
-        (inspect.isgeneratorfunction, stream),
-        (inspect.iscoroutinefunction, call_async),
-    )
-    wrapper: Any = next((wrapper for fits, wrapper in kinds if fits(function)), call)
-    return functools.wraps(function)(wrapper)
-
-
 @overload
 def trace(agent_name: F, /) -> F: ...
 @overload
@@ -266,7 +109,7 @@ def trace(
     def decorate(function: Any) -> Any:
         names = _positional_names(function)
 
-        def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Step:
+        def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Step:
             given = dict(zip(itertools.chain(names, map(str, itertools.count())), args, strict=False)) | kwargs
             turn, session = given.get("turn_index", turn_index), given.pop("session_id", session_id)
             handle = _begin(agent_name, session, turn if type(turn) is int else None, parent_trace_id)
@@ -275,7 +118,7 @@ def trace(
                     handle.set_input(asked)
             return handle
 
-        return _wrapped(function, begin)
+        return wrapped(function, begin)
 
     return decorate
 
@@ -290,7 +133,7 @@ def _positional_names(function: Any) -> list[str]:
 def _latest_messages(value: Any) -> list[dict[str, Any]] | None:
     listed = value.get("messages") if isinstance(value, dict) else value
     # Any list may come here, however long.
-    return conversation_in({"messages": plain(_data(listed[-20:]))}) if isinstance(listed, list) else None
+    return conversation_in({"messages": plain(as_data(listed[-20:]))}) if isinstance(listed, list) else None
 
 
 def _input_among(arguments: dict[str, Any]) -> str | None:
@@ -300,7 +143,8 @@ def _input_among(arguments: dict[str, Any]) -> str | None:
         if isinstance(value, str):
             text, is_sure = value, not name.endswith("_id")
         elif messages := _latest_messages(value):
-            text, is_sure = last_user_text(messages), role_of(messages[-1]) == "user" and name != "history"
+            text = last_user_text(messages)
+            is_sure = role_of(messages[-1]) == "user" and name != "history"
         else:
             continue
         if is_sure:
@@ -319,12 +163,13 @@ def tool(name: Any = None, *, description: str | None = None) -> Any:
         return tool()(name)
 
     def decorate(function: Any) -> Any:
-        tool_name, named = name or function.__name__, _positional_names(function)
+        tool_name = name or function.__name__
+        named = _positional_names(function)
         schema = functools.cache(lambda: as_text(parameters_schema(function)))
 
-        def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Step:
+        def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Step:
             if (run := recorder.run_of_call()) is None and not get_current_span().is_recording():
-                return _Step(None, INVALID_SPAN)
+                return Step(None, INVALID_SPAN)
             arguments = {key: value for key, value in zip(named, args, strict=False) if key not in ("self", "cls")}
             attributes = {
                 _KIND: "TOOL",
@@ -334,9 +179,9 @@ def tool(name: Any = None, *, description: str | None = None) -> Any:
                 "input.value": _arguments_text(arguments | kwargs),
             }
             with inside(run, get_current_span()):
-                return _Step(run, recorder.start_span(tool_name, attributes))
+                return Step(run, recorder.start_span(tool_name, attributes))
 
-        wrapper = _wrapped(function, begin)
+        wrapper = wrapped(function, begin)
         wrapper.tool_name, wrapper.tool_description = tool_name, description
         return wrapper
 
@@ -344,7 +189,8 @@ def tool(name: Any = None, *, description: str | None = None) -> Any:
 
 
 def _log(name: str, attributes: dict[str, Any], latency_ms: float | None, status: str) -> None:
-    run, took = recorder.run_of_call(), max(round((latency_ms or 0) * 1e6), 0)
+    run = recorder.run_of_call()
+    took = max(round((latency_ms or 0) * 1e6), 0)
     # Calls are ordered by their start, so none may start before one that was logged earlier.
     start = max(time.time_ns() - took, run.latest_start_ns + 1000 if run else 0)
     with inside(run, get_current_span()):
@@ -379,8 +225,8 @@ def log_llm_call(
             "llm.finish_reason": finish_reason,
             "llm.cost.total": cost_usd,
             "gen_ai.request.temperature": temperature,
-            "input.value": None if input is None else _text(messages_in(input) or input),
-            "output.value": None if output is None else _text(output),
+            "input.value": None if input is None else as_recorded(messages_in(input) or input),
+            "output.value": None if output is None else as_recorded(output),
         }
         _log(model, attributes, latency_ms, status)
 
@@ -394,6 +240,6 @@ def log_tool_call(
             _KIND: "TOOL",
             "tool.name": name,
             "input.value": _arguments_text(input or {}),
-            "output.value": _text(output),
+            "output.value": as_recorded(output),
         }
         _log(name, attributes, latency_ms, status)
