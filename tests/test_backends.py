@@ -2,7 +2,7 @@ import math
 import sys
 
 import pytest
-from builders import DECISION, chat_reply, echo_contract
+from builders import DECISION, chat_reply, echo_contract, stored_bytes
 
 import driftgate
 
@@ -242,3 +242,18 @@ def test_a_model_without_logprobs_states_its_probabilities(serve, without):
     contract = {"decision": DECISION, "backend": model(service), "cases": [{"input": "x"}, {"input": "y"}]}
     result = driftgate.test(contract, max_concurrency=1).results[0].result
     assert (result.confidence, result.metadata, len(service.seen)) == (0.9, {"probabilities": "stated"}, 3)
+
+
+def test_a_webhook_s_secret_path_is_not_stored(serve, folder, monkeypatch):
+    service = serve(lambda seen: {"output": seen.body["input"]})
+    monkeypatch.setenv("HOOK", f"{service.url}/webhook/5f0c1d2e-7a3b-4c5d-8e9f-0a1b2c3d4e5f")
+    assert driftgate.test(echo_contract({"provider": "http", "url_env": "HOOK"})).passed
+    assert b"0a1b2c3d4e5f" not in stored_bytes(folder)
+
+
+@pytest.mark.parametrize("said", ["Other (misc.)", "**other (misc.)**\n"])
+def test_a_model_may_answer_with_a_label_that_ends_in_punctuation(serve, said):
+    backend = {"provider": "openai", "model": "m", "url": serve(lambda seen: chat_reply(said)).url}
+    decision = DECISION | {"options": ["Billing", "Other (misc.)"], "answers": "label"}
+    record = driftgate.test({"decision": decision, "backend": backend, "cases": [{"input": "q"}]})
+    assert record.results[0].output == "Other (misc.)"

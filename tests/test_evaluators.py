@@ -27,6 +27,9 @@ SCHEMA = {"type": "object", "required": ["n"], "properties": {"n": {"type": "int
         ("equals", "cafe\u0301", "café"),
         ("equals", 42, "42"),
         ("equals", True, "TRUE"),
+        ("equals", "True\n", True),
+        ("contains", "a 30\u2011day \u201cre\xadfund\u201d", '30-day "refund"'),
+        ({"regex_match": "(?m)^café au$"}, "cafe\u0301\xa0au\r\nlait", None),
         ("equals", {"a": 1, "b": 2}, '{"b": 2, "a": 1.0}'),
         ({"equals": {"ignore_case": True}}, "STRASSE", "straße"),
         ("contains", "a b c", ["a", "c"]),
@@ -155,3 +158,16 @@ def test_json_match_is_equality_of_canonical_text(left, right):
     left_text, right_text = (json.dumps(value, sort_keys=True) for value in (left, right))
     assert judge("json_match", left_text, left_text).verdict == "passed"
     assert (judge("json_match", left_text, right_text).verdict == "passed") == (left_text == right_text)
+
+
+def test_what_only_looks_like_an_answer_fails():
+    assert judge({"length_check": {"min": 1}}, " \n").verdict == "failed"
+    assert judge({"not_contains": "e-mail"}, "e\u2011ma\u200bil").verdict == "failed"
+    assert judge("equals", '{"a": 1, "a": 2}', {"a": 2}).verdict == "failed"
+    with pytest.raises(driftgate.InvalidInput, match="'required' checks nothing"):
+        judge({"json_schema": {"type": "array", "required": ["a"]}}, "[{}]")
+
+
+def test_a_pattern_sees_each_document_as_it_is_written():
+    search = {"regex_match": {"pattern": '^say "hi"$', "in": "context"}}
+    assert judge(search, "x", context=["other", {"text": 'say "hi"'}]).verdict == "passed"

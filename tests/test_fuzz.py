@@ -284,3 +284,13 @@ def test_the_cost_says_that_it_leaves_out_the_changed_requests():
     record = fuzz({"casing": FLIPS}, ["Some text"], lambda text: driftgate.Answer(steady(text), usage={"cost_usd": 1}))
     assert record.metrics.cost_usd == 1
     assert f"leaves out the {len(record.properties.pairs)} changed requests" in record.notices[0]
+
+
+def test_an_app_that_is_wrong_either_way_is_neither_stable_nor_mended():
+    cases = [{"input": "quiet words", "expected": "quiet words"}]
+    contract = {"evaluators": ["equals"], "cases": cases, "properties": {"casing": FLIPS}}
+    found = driftgate.test(contract, backend=lambda text: text, mode="fuzz")
+    again = driftgate.replay(found.run_id, contract=contract, backend=lambda text: "wrong")
+    assert (found.exit_code, again.exit_code) == (1, 2)
+    assert "now fails too" in driftgate.summary(again)
+    assert driftgate.test(contract, backend=lambda text: "wrong", mode="fuzz").exit_code == 1

@@ -66,7 +66,7 @@ class ModelBackend(ChatBackend):
             return msgspec.structs.replace(_answer(completion.text, completion), tool_calls=completion.tool_calls or [])
         if self.decision.answers == "label":
             completion = await self._chat.complete(self._for_label(request))
-            return _answer(completion.text.strip(_DECORATION), completion)
+            return _answer(_label_in(completion.text, request.labels), completion)
         spent = None
         if self._tries_logprobs:
             insists = self.settings.probabilities == "logprobs"
@@ -151,6 +151,12 @@ def _probabilities(labels: Sequence[str]) -> Schema:
 
 def _bare(text: str) -> str:
     return fold(text).strip(_DECORATION + "[]")
+
+
+def _label_in(text: str, labels: Sequence[str]) -> str:
+    """A label may itself end in what looks like decoration, as `Other (misc.)` does."""
+    meant = [label for label in labels if label == text.strip()] or [x for x in labels if _bare(x) == _bare(text)]
+    return meant[0] if len(meant) == 1 else text.strip(_DECORATION)
 
 
 def _shares(completion: Completion, codes: Sequence[str]) -> list[float]:

@@ -24,6 +24,7 @@ _KEYWORDS = {*_SUBSCHEMAS, *_SUBSCHEMA_LISTS, *_SUBSCHEMA_MAPS} | set(
         contentEncoding contentMediaType contentSchema discriminator nullable id""",
     )
 )
+_MISPLACED = (("properties", "array"), ("required", "array"), ("items", "object"))
 # OpenAPI's and pydantic's, which describe a value without restricting it.
 _NOTED_FORMATS = dict.fromkeys(
     ("int32", "int64", "float", "double", "byte", "binary", "password", "path"), lambda _: True
@@ -128,6 +129,8 @@ def unknown_keywords(schema: Any) -> Iterator[str]:
             match = nearest(key, _KEYWORDS - {"id", "$id"}, 0.75)
             advice = f"did you mean '{match}'?" if match else "put fields under `properties`, and start notes with 'x-'"
             yield f"'{key}' is not a JSON Schema keyword; {advice}"
+        elif (key, schema.get("type")) in _MISPLACED:
+            yield f"'{key}' checks nothing beside `type: {schema['type']}`; it belongs at another level"
         elif key in _SUBSCHEMAS:
             yield from unknown_keywords(value)
         elif key in _SUBSCHEMA_LISTS and isinstance(value, list):

@@ -19,6 +19,8 @@ REGEX_TIMEOUT_S = 2.0
 Texts = Text | Annotated[list[Text], Meta(min_length=1)]
 # In scripts without spaces, each character counts as a word.
 UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
+# Models write typographic quotes and hyphens, and marks that do not show.
+_AS_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011", "''\"\"--", "\xad\u200b\u2060\ufeff")
 
 
 def word_count(text: str) -> int:
@@ -63,7 +65,7 @@ class Equals(Evaluator, frozen=True, kw_only=True):
         if not isinstance(value, str):
             return value
         try:
-            return parse(value.lower() if value.lower() in ("true", "false") else value)
+            return parse(value.lower() if value.strip().lower() in ("true", "false") else value, unique_keys=True)
         except BadJson:
             return value
 
@@ -88,8 +90,7 @@ def _strings(value: Any) -> Iterator[str]:
 
 
 def _searchable(text: str, ignore_case: bool) -> str:
-    """Models write the apostrophe both ways."""
-    return _normal(text, ignore_case).replace("’", "'")
+    return _normal(text if text.isascii() else text.translate(_AS_TYPED), ignore_case)
 
 
 class _Search(Evaluator, frozen=True, kw_only=True):
@@ -166,13 +167,14 @@ class RegexMatch(_Search, frozen=True, kw_only=True):
             yield "pattern", f"not a valid regular expression: {error}"
 
     def grade(self, subject: Subject) -> Grade:
+        value, pattern = self.searched(subject), _compiled(self.pattern, self.ignore_case)
+        texts = [as_text(value), *(_strings(value) if self.where == "context" else ())]
+        spellings = dict.fromkeys([*texts, *(_normal(text, False) for text in texts)])
         try:
-            match = _compiled(self.pattern, self.ignore_case).search(
-                as_text(self.searched(subject)), timeout=REGEX_TIMEOUT_S
-            )
+            match = any(pattern.search(text, timeout=REGEX_TIMEOUT_S) for text in spellings)
         except TimeoutError:
             raise CannotJudge(f"/{self.pattern}/ took more than {REGEX_TIMEOUT_S:g} s; simplify it") from None
-        return Grade(bool(match), f"the {self.where} {'matches' if match else 'does not match'} /{self.pattern}/")
+        return Grade(match, f"the {self.where} {'matches' if match else 'does not match'} /{self.pattern}/")
 
 
 class LengthCheck(Evaluator, frozen=True, kw_only=True):
@@ -188,6 +190,8 @@ class LengthCheck(Evaluator, frozen=True, kw_only=True):
 
     def grade(self, subject: Subject) -> Grade:
         text = _normal(as_text(subject.output), False)
+        if self.min and text.isspace():
+            return Grade(False, "the answer is blank")
         length = word_count(text) if self.unit == "words" else len(text)
         if length < (self.min or 0):
             return Grade(False, f"{length} {self.unit}, fewer than the minimum of {self.min}")

@@ -157,7 +157,10 @@ class _Replayer:
         same_error = pair.error and found.error and pair.error.kind == found.error.kind
         example.reproduced = bool(example.violations or same_error)
         # With no steps, the paraphraser had failed, and the stored input is only the original.
-        example.inconclusive = not example.reproduced and (example.comparison is None or not pair.steps)
+        is_unjudged = example.comparison is None or not pair.steps
+        # Two texts that now both fail agree, and nothing is mended.
+        both_broke = bool(example.answer) and (self._stored[case.id].verdict, original.verdict) == ("passed", "failed")
+        example.inconclusive = not example.reproduced and (is_unjudged or both_broke)
         return example
 
     def _regenerates(self, pair: Pair, given: Any) -> bool | None:

@@ -1,6 +1,8 @@
 """One HTTP attempt, with every fault turned into a `BackendError`. Deadlines and retries are the engine's."""
 
 import os
+import re
+import urllib.parse
 import urllib.request
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -13,6 +15,8 @@ from driftgate.errors import BackendError, DriftgateError, InvalidResponse
 from driftgate.files import json_text
 from driftgate.redaction import is_secret_name, remember_secret
 from driftgate.version import __version__
+
+_TOKEN = re.compile(r"(?=[a-zA-Z]*\d)[a-zA-Z\d]{12,}")
 
 MAX_REPLY_BYTES = 64_000_000
 _CONNECT_TIMEOUT_S = 10
@@ -66,6 +70,9 @@ def checked_url(variable: str) -> str:
     url = from_environment(variable)
     if fault := url_fault(url):
         raise DriftgateError(f"the address in {variable}: {fault}")
+    # A webhook's credential is its path.
+    if _TOKEN.search(path := urllib.parse.urlsplit(url).path):
+        remember_secret(path.strip("/"))
     return url
 
 

@@ -71,7 +71,9 @@ def replayed(outcome: ReplayOutcome, width: int | None) -> tuple[Literal["fail",
     if not example.reproduced and not example.inconclusive:
         return "pass", facts
     cause = "; ".join(example.violations) or example.error or outcome.original_error or example.stored_error
-    return "fail" if example.reproduced else "error", facts | {"why": literal(str(cause), width)}
+    return "fail" if example.reproduced else "error", facts | {
+        "why": literal(str(cause or "the unchanged case now fails too"), width)
+    }
 
 
 def replay_lines(replay: Replay, verbose: bool) -> Iterator[str]:

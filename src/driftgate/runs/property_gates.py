@@ -62,6 +62,9 @@ class PropertyVerdict:
                 self.notices.append(f"Any error fails {name} unless properties.{name}.max_error_rate allows some.")
         if wrong := sum(case.verdict == "failed" for case in results if case.evaluations):
             self.notices.append(f"{wrong:,} of {len(results):,} cases fail unchanged, so breaking them cannot show.")
+        if wrong and not any(case.verdict == "passed" for case in results):
+            (figures := Figures()).add("passing_originals", 0)
+            self.checks += figures.check({"min_passing_originals": 1}, "requirement", implicit=True)
         inputs = {case.case_id: case.input for case in results} if by_property["inversion"] else {}
         self.notices += _rewrites_inside_words(by_property["inversion"], inputs, run.fuzz.text_field)
 
