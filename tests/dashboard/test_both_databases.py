@@ -86,6 +86,7 @@ def sending(tour, shop):
         tour.ingest_spans(spans=[span])
         tour.push_score_batch(items=[{"trace_id": "spans\0", "scores": scores}])
     tour.push_scores(trace_id=ODD, scores=scores)
+    Tour(tour.workspace.for_role("ingest")).push_scores(trace_id=ODD, scores=scores)
     tour.annotate_trace(trace_id=ODD, score=1, notes=ODD)
     for daily_usd in (0, 5):
         tour.workspace.daily_usd = daily_usd
