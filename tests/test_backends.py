@@ -257,3 +257,18 @@ def test_a_model_may_answer_with_a_label_that_ends_in_punctuation(serve, said):
     decision = DECISION | {"options": ["Billing", "Other (misc.)"], "answers": "label"}
     record = driftgate.test({"decision": decision, "backend": backend, "cases": [{"input": "q"}]})
     assert record.results[0].output == "Other (misc.)"
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8"])
+def test_a_reply_is_read_in_the_charset_that_it_has(serve, encoding):
+    url = serve(lambda seen: (200, "désolé".encode(encoding), {"Content-Type": "text/plain;charset=ISO-8859-1"})).url
+    record = driftgate.test(echo_contract({"provider": "http", "url": url, "response": {"output": "."}}, 1))
+    assert record.results[0].output == "désolé"
+
+
+@pytest.mark.parametrize("name", ["PGPASSWORD", "DB_PASS", "MYSQL_PWD", "GITHUB_PAT", "OPENAI_API_KEY_PROD"])
+def test_credentials_under_other_usual_names_are_not_stored(folder, monkeypatch, name):
+    monkeypatch.setenv(name, "q7Zx81Kq0pLm4T")
+    driftgate.test(echo_contract(None, 1), backend=lambda text: "login failed for q7Zx81Kq0pLm4T")
+    assert b"login failed for [REDACTED]" in stored_bytes(folder)
+    assert b"q7Zx81Kq0pLm4T" not in stored_bytes(folder)

@@ -166,3 +166,11 @@ def test_run_keeps_the_pinned_baseline_and_says_when_git_is_of_no_use(cli, write
     assert "`git status`" in driftgate.run(baseline_ref="main").errors[0].error
     pinned = write("a.baseline.json", "mine")
     assert ("refusing" in cli("run", "-o", pinned).err, pinned.read_text()) == (True, "mine")
+
+
+def test_a_second_contract_is_not_taken_for_an_input(cli, write):
+    backend, policy = {"provider": "mock"}, {"routes": [{"action": "accept"}]}
+    done = cli(
+        "run", write("a.yaml", {"decision": DECISION, "backend": backend, "policy": policy}), write("b.yaml", FAILING)
+    )
+    assert (done.code, "b.yaml is a file" in done.err) == (2, True)

@@ -459,3 +459,14 @@ def test_a_decision_baseline_that_no_longer_applies_is_refused(write):
     assert run("q", ["a", "b"], max_mean_tv_distance=0.06) == ""
     assert "gates or labels" in run("q", ["a", "c"], max_mean_tv_distance=0.06)
     assert "nothing could be compared" in run("edited", ["a", "b"])
+
+
+@pytest.mark.parametrize("kind", [{"evaluators": ["equals"]}, {"decision": DECISION | {"answers": "label"}}])
+def test_a_run_alone_replaces_a_last_pass_that_a_new_gate_cannot_use(write, kind):
+    terms = kind | {"backend": {"provider": "mock", "default": "a"}, "cases": [{"input": "q", "expected": "a"}]}
+    write("decguard.yaml", terms)
+    driftgate.run()
+    write("decguard.yaml", terms | {"regression": {"max_latency_p95_increase_ms": 1e9}})
+    assert "--no-baseline` starts afresh" in driftgate.run().errors[0].error
+    assert driftgate.run(baseline=False).passed
+    assert driftgate.run().runs[0].regression.baseline_source == "last_passing"

@@ -17,7 +17,10 @@ _SECRET_NAME = re.compile(
 _SECRET_WORDS = (b"token", b"secret", b"passw", b"authorization", b"cookie", b"credential", b"key")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _NAME_PART = re.compile(r"(?:[a-z]{1,15}|[A-Z]{1,15})?(?:[A-Z][a-z]{2,14}|I[dD]){0,8}\d{0,4}")
-_KEY_OF_A_SECRET = re.compile(r"(?:CRYPT(?:ION)?|SIGN(?:ING)?|MASTER|LICEN[CS]E|ADMIN|JWT|HMAC|SESSION)_KEY$")
+_MAY_HOLD_A_KEY = re.compile(r"(?:_KEY|PASSWORD|_PASS|_PWD|_PAT|(?:API|SECRET)_KEY_\w+)$")
+_KEY_OF_A_SECRET = re.compile(
+    r"(?:(?:CRYPT(?:ION)?|SIGN(?:ING)?|MASTER|LICEN[CS]E|ADMIN|JWT|HMAC|SESSION)_KEY|PASSWORD)$"
+)
 # As in MAX_TOKEN or COST_PER_TOKEN.
 _COUNT = re.compile(r"\d{1,8}|0\.\d+")
 _SHORTEST = 6
@@ -41,7 +44,7 @@ def could_be_secret(value: str) -> bool:
 
 def _is_key(name: str, value: str) -> bool:
     """`STRIPE_KEY` holds a credential, but `PARTITION_KEY=customer_id` a name, which data is full of."""
-    if not name.endswith("_KEY"):
+    if not _MAY_HOLD_A_KEY.search(name):
         return False
     if _KEY_OF_A_SECRET.search(name) or re.match(r"[spr]k[-_]", value) or "secret" in value.lower():
         return True

@@ -1,5 +1,6 @@
 """`run`: the whole project to one verdict, or one input through a policy."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +46,11 @@ def run(contract: str | None, given: str | None, **arguments: Any) -> int:
     """
     for_one_input = {name: arguments.pop(name) for name in ("backend", "input_json", "case_id", "log")}
     if contract is not None and given is not None:
+        # `run contracts/*.yaml` must not pass for one decision.
+        if given.endswith((".yaml", ".yml", ".json")) and os.path.isfile(given):  # noqa: PTH113
+            raise click.UsageError(
+                f"INPUT is the text to decide, and {given} is a file; `run` alone runs all contracts."
+            )
         options.refuse_given(arguments.keys() - {"format", "healthcheck"}, "does not go with an INPUT")
         if arguments["format"] not in (None, "terminal", "json"):
             raise click.UsageError("with an INPUT, --format is text or json.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 CODE_SUFFIXES = (
     *(".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".go", ".rs", ".java", ".php"),
-    *(".j2", ".jinja", ".jinja2"),
+    *(".jsx", ".tsx", ".mts", ".cs", ".kt", ".j2", ".jinja", ".jinja2"),
 )
 
 

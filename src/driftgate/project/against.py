@@ -20,7 +20,7 @@ from driftgate.project.options import Options
 from driftgate.project.provenance import git
 from driftgate.project.state import State
 from driftgate.redaction import Redactor
-from driftgate.runs.baseline import Baseline, handed_on, identify, keeps_enough
+from driftgate.runs.baseline import Baseline, handed_on, identify, keeps_enough, keeps_latency
 from driftgate.runs.record import RunRecord
 from driftgate.runs.regression import has_own_verdict
 from driftgate.runs.regression_record import RegressionOutcome, SinceRef
@@ -85,17 +85,22 @@ class Against:
         if any(case.expected is not None for case in selected) and decision:
             had_labels = any(case.passed is not None for case in found.baseline.cases)
             paired = [case for case in paired if case.passed is not None or not had_labels]
+        way_out = _WAY_OUT if found.source == "pinned" else "`driftgate run --no-baseline` starts afresh"
         if not paired:
-            way_out = _WAY_OUT if found.source == "pinned" else "`driftgate run --no-baseline` starts afresh"
             raise DriftgateError(
                 f"no case is the same as in the baseline {found.path}, so nothing could be compared; {way_out}"
             )
-        if decision and not keeps_enough(self._earlier.values(), self._settings, decision.all_labels):
+        if not self._is_enough(self._earlier):
             raise DriftgateError(
-                f"the baseline {found.path} is older than the contract's regression gates or labels; {_WAY_OUT}"
+                f"the baseline {found.path} is older than the contract's regression gates or labels; {way_out}"
             )
         self.outcome.baseline_source, self.outcome.baseline_run_id = found.source, found.baseline.run_id
         self.outcome.baseline_path = str(found.path)
+
+    def _is_enough(self, earlier: dict[str, Standing]) -> bool:
+        if decision := self._job.contract.terms.decision:
+            return keeps_enough(earlier.values(), self._settings, decision.all_labels)
+        return self._job.is_recorded or keeps_latency(earlier.values(), self._settings)
 
     def _since(self, ref: str, now: list[Standing], *, required: bool) -> SinceRef | None:
         path = pinned_path(self._job.contract)
@@ -175,6 +180,6 @@ class Against:
             return None
         # A run that was compared with nothing may start a history, and may not replace one that still applies.
         last = None if self._options.baseline else last_passing(self._job.contract, self._job.project)
-        if last and last.baseline.pair(self._identified()).earlier:
+        if last and (earlier := last.baseline.pair(self._identified()).earlier) and self._is_enough(earlier):
             return None
         return handed_on(record, self._settings)

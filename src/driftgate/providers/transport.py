@@ -1,5 +1,6 @@
 """One HTTP attempt, with every fault turned into a `BackendError`. Deadlines and retries are the engine's."""
 
+import contextlib
 import os
 import re
 import urllib.parse
@@ -35,6 +36,11 @@ class Response(NamedTuple):
 
     @property
     def text(self) -> str:
+        """Servers often name a charset that they do not use, so valid UTF-8 is taken as that."""
+        named = re.findall(r'(?i)charset="?([\w-]+)', self.headers.get("content-type", ""))
+        for encoding in ("utf-8-sig", *named):
+            with contextlib.suppress(UnicodeError, LookupError):
+                return self.body.decode(encoding)
         return self.body.decode("utf-8-sig", "replace")
 
     def json(self) -> Any:

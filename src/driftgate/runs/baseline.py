@@ -92,6 +92,11 @@ def keeps_enough(cases: Iterable[Standing], settings: Regression, labels: Sequen
     return not gates or all(map(is_enough, cases))
 
 
+def keeps_latency(cases: Iterable[Standing], settings: Regression) -> bool:
+    """All that a text contract's baseline may lack."""
+    return _LATENCY_GATE not in _compared(settings) or any(case.latency_ms is not None for case in cases)
+
+
 def _standing_of(case: CaseResult, gates: set[str], *, knows_expected: bool) -> Standing:
     standing = identify(case.case_id, case.input, case.expected)
     standing.expected = standing.expected if knows_expected else None
