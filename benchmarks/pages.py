@@ -53,9 +53,9 @@ def measure(folder: Path, url: str) -> bool:
     def linked(path: str, kind: str) -> list[str]:
         return re.findall(f'data-row href="(/{kind}/[^"]+)"', fetch(path)[1])
 
-    # The server compiles its templates as it starts.
-    time.sleep(2)
     new, old = linked("/", "runs")[:2]
+    # After the first visit, the server compiles the other pages' templates.
+    time.sleep(2)
     compare, agent = f"/compare?old={old[6:]}&new={new[6:]}", "/agents/bench"
     pages = {
         "runs": "/",

@@ -35,7 +35,6 @@ def serve(host: str, port: int, sample_rate: float, max_cost: float | None, conf
     from driftgate.project.config import load_dotenv, project_for
     from driftgate.project.workspaces import workspace_of
     from driftgate.server.dashboard import sign_in_link
-    from driftgate.server.dashboard.routing import warm_up
     from driftgate.server.running import Server
     from driftgate.server.scoring import ScoringLimits
     from driftgate.server.watching import log_to_stderr
@@ -59,7 +58,6 @@ def serve(host: str, port: int, sample_rate: float, max_cost: float | None, conf
     gc.freeze()
     # Ingest needs the interpreter for moments between statements, and must not queue behind a long check for it.
     sys.setswitchinterval(0.0005)
-    warm_up()
     server.run()
 
 

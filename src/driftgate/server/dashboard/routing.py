@@ -27,7 +27,14 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_pages = cache(partial(Pages, __package__, href=href, page_size=PAGE_SIZE))
+
+
+@cache
+def _pages() -> Pages:
+    pages = Pages(__package__, href=href, page_size=PAGE_SIZE)
+    # Compiling a page's templates takes longer than all the rest of it, so the first visit readies the others.
+    threading.Thread(target=pages.compile_all, daemon=True).start()
+    return pages
 
 
 def router(views: Iterable[View], workspace: Workspace, root: Path) -> Router:
@@ -41,11 +48,6 @@ def router(views: Iterable[View], workspace: Workspace, root: Path) -> Router:
         return route(view.path, http_method=view.method, name=f"{view.method} {view.path}")(handle)  # type: ignore[arg-type]
 
     return Router("/", route_handlers=[handler(view) for view in views], request_max_body_size=MAX_FORM_BYTES)
-
-
-def warm_up() -> None:
-    """Compiling a page's templates takes longer than all the rest of it."""
-    threading.Thread(target=_pages().compile_all, daemon=True).start()
 
 
 def missing_page() -> Response[Any]:
