@@ -55,3 +55,8 @@ def test_a_function_can_ask_for_a_retry(write):
     )
     (record,) = driftgate.run().runs
     assert (record.passed, record.provenance.calls.retries, record.metrics.usage) == (True, 1, {"input_tokens": 6})
+
+
+def test_cases_that_are_no_list_are_refused():
+    with pytest.raises(driftgate.InvalidInput, match="a path or a list of cases"):
+        driftgate.test({"evaluators": ["equals"]}, backend=str, dataset=(case for case in [{"input": "q"}]))

@@ -174,3 +174,19 @@ def test_a_second_contract_is_not_taken_for_an_input(cli, write):
         "run", write("a.yaml", {"decision": DECISION, "backend": backend, "policy": policy}), write("b.yaml", FAILING)
     )
     assert (done.code, "b.yaml is a file" in done.err) == (2, True)
+
+
+def test_no_report_replaces_a_file_that_the_contract_names(cli, write):
+    write("a.yaml", {"cases": [{"input": "q", "output": "{}"}], "evaluators": [{"json_schema": "schema.json"}]})
+    schema = write("schema.json", '{"type": "object"}')
+    assert (cli("test", "a.yaml", "-o", schema).code, schema.read_text()) == (2, '{"type": "object"}')
+
+
+def test_one_contract_of_a_project_s_report_is_gated_again(write):
+    write("driftgate.yaml", "contracts: [a.yaml, b.yaml]")
+    write("a.yaml", PASSING)
+    write("b.yaml", FAILING)
+    driftgate.save_report(driftgate.run(), "run.json")
+    assert not driftgate.load_report("run.json", contract="b.yaml").passed
+    write("b.yaml", FAILING | {"requirements": {"max_failed_cases": 1}})
+    assert driftgate.load_report("run.json", contract="b.yaml").passed

@@ -49,7 +49,7 @@ def _test(contract: Path, dataset: Path | None, backend: str | None, **arguments
     reporting = options.Reporting(arguments)
     chosen = Options(**arguments)
     job = load_job(contract, dataset=dataset, backend=backend)
-    reporting.check_output(job.files)
+    reporting.check_output(job.inputs)
     console.reserve_stdout()
     session = Session(job, chosen, watcher())
     record = asyncio.run(run_test(session))
@@ -92,7 +92,7 @@ def compare(contract: Path, backends: tuple[str, ...], dataset: Path | None, **a
 
     reporting = options.Reporting(arguments)
     jobs = comparing.load_rivals(contract, backends, dataset)
-    reporting.check_output(jobs[0].files)
+    reporting.check_output(jobs[0].inputs)
     console.reserve_stdout()
     return reporting.deliver(asyncio.run(comparing.compare(jobs, Options(**arguments), watcher())))
 
@@ -121,7 +121,7 @@ def agreement(
 
     reporting = options.Reporting(arguments)
     job = load_job(contract, dataset=dataset, backend=RECORDED)
-    reporting.check_output(job.files)
+    reporting.check_output(job.inputs)
     console.reserve_stdout()
     session = Session(job, Options(max_cost=max_cost, repeats=1), watcher())
     limits = {gate: limit for gate, limit in arguments.items() if limit is not None}

@@ -1,7 +1,7 @@
 """A contract: what must stay true of one AI feature."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,6 +13,7 @@ from driftgate.contracts.decisions import Decision, Policy
 from driftgate.contracts.properties import Fuzz, Properties
 from driftgate.contracts.regtrace.config import CONFIG_FILES, Regtrace, read_config
 from driftgate.contracts.regtrace.golden_sets import Origin, golden_terms, is_golden_set
+from driftgate.contracts.rows import split_sheet
 from driftgate.contracts.settings import Block, Faults, Name, Probability, Reader, Settings, Text
 from driftgate.errors import DriftgateError, suggest
 from driftgate.files.documents import Document
@@ -158,6 +159,11 @@ class Contract(msgspec.Struct, frozen=True):
         return self.path.parent if self.path else Path()
 
     @property
+    def named_files(self) -> list[Path]:
+        """Its cases, prompts and schemas, and any other setting that looks like a file."""
+        return [split_sheet(self.folder / name)[0] for name in _file_settings(self.root.value)]
+
+    @property
     def digest(self) -> str:
         """The same for any formatting and key order."""
         terms = msgspec.to_builtins(self.terms, enc_hook=lambda block: digest_of(encode(block.value, sort_keys=True)))
@@ -186,6 +192,15 @@ class Contract(msgspec.Struct, frozen=True):
             advice = suggest(name or "", self.backends) if self.backends else "the contract has none"
             raise DriftgateError(f"{self.root.document.name}: no backend named '{name or DEFAULT_BACKEND}'; {advice}")
         return self.backends[name]
+
+
+def _file_settings(value: object) -> Iterator[str]:
+    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for key, item in items:
+        if key in ("dataset", "file", "path", "json_schema", "manifest", "tool_args_valid") and isinstance(item, str):
+            yield item
+        elif key not in ("cases", "test_cases"):
+            yield from _file_settings(item)
 
 
 def read_contract(source: ContractSource, reader: Reader, regtrace: Regtrace | None = None) -> Contract:

@@ -11,6 +11,7 @@ from driftgate.contracts.cases import BadCase, Case, CaseMaker
 from driftgate.contracts.contract import Contract
 from driftgate.contracts.rows import is_table, read_rows
 from driftgate.contracts.settings import Block, Reader
+from driftgate.errors import InvalidInput
 from driftgate.files.documents import Document
 from driftgate.files.json_text import encode, plain
 from driftgate.files.text import digest_of
@@ -45,7 +46,10 @@ def read_dataset(contract: Contract, source: DatasetSource | None, reader: Reade
         if path:
             rows, digest = read_rows(path, reader)
         elif source is not None:
-            listed = plain(source)
+            try:
+                listed = plain(source)
+            except TypeError as error:
+                raise InvalidInput.at("dataset", None, f"expected a path or a list of cases: {error}") from error
             rows = Block(listed, Document("dataset", listed), ())
             digest = digest_of(encode(listed))
         elif terms.cases:

@@ -94,7 +94,7 @@ async def open_router(
         raise DriftgateError(f"{job.contract.root.document.name}: the contract has no `policy` to route a decision by")
     job.backend.is_under_test = False
     if log:
-        check_output(log, job.files)
+        check_output(log, job.inputs)
     session = Session(job, Options(healthcheck=healthcheck), watcher, stores=False)
     async with session.engine() as engine:
         yield Router(Examiner(session, engine), policy, log)

@@ -1,5 +1,6 @@
 """A contract with its cases, backend and evaluators: read, checked together, and ready to run."""
 
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,11 @@ class Job(msgspec.Struct):
     def files(self) -> list[Path]:
         dataset = self.dataset.path and split_sheet(self.dataset.path)[0]
         return [path for path in (self.contract.path, dataset, self.project.file) if path]
+
+    @property
+    def inputs(self) -> list[Path]:
+        """What no report may be written over."""
+        return [*self.files, *filter(os.path.isfile, self.contract.named_files)]
 
     def load_environment(self, *, afresh: bool = True) -> None:
         load_environment(self.contract, self.project, afresh=afresh)

@@ -51,7 +51,7 @@ async def replay(
     pairs = [by_id[name] for name in ids] or list(filter(is_failure, by_id.values()))
     job = _job_for(record, path, contract, backend)
     if output:
-        check_output(output, job.files)
+        check_output(output, job.inputs)
     session = Session(job, Options(healthcheck=False), watcher, stores=False)
     async with session.engine() as engine:
         replayer = _Replayer(Examiner(session, engine), record, record.properties)

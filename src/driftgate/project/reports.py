@@ -117,6 +117,9 @@ def load_report(path: Path, contract: ContractSource | None = None) -> Verdicted
             return record if contract is None else regate(record, load_contract(contract))
         if header.regtrace_version and (legacy := read_legacy_run(path)):
             return as_record(legacy)
+        if contract is not None and header.runs and not header.compare_version:
+            gates = load_contract(contract)
+            return regate(load_run(path, gates.name).record, gates)
         if contract is not None:
             raise DriftgateError(f"{path} holds no single run's answers to gate again; leave out --contract")
         return _summary_document(data, header)

@@ -63,7 +63,7 @@ async def run_project(
     """Agents are checked against `server`, if there is one."""
     jobs, errors = load_jobs(project, generate=options.generate)
     if output:
-        read = (file for job in jobs for file in (*job.files, pinned_path(job.contract)))
+        read = (file for job in jobs for file in (*job.inputs, pinned_path(job.contract)))
         check_output(output, [*project.contracts, *project.agents.values(), *read])
     tagged = {str(job.contract.path): job for job in jobs if job.cases_tagged(options.tags)}
     if not errors:

@@ -9,7 +9,6 @@ import watchfiles
 from driftgate.backends.fingerprint import declared_files, holds_prompts, is_users_own
 from driftgate.contracts.backends import LocalCode, read_backend
 from driftgate.contracts.contract import read_contract
-from driftgate.contracts.rows import split_sheet
 from driftgate.contracts.settings import Reader
 from driftgate.errors import DriftgateError
 from driftgate.files.search import CODE_SUFFIXES
@@ -25,21 +24,11 @@ def _named_files(project: Project) -> set[Path]:
     for path in project.contracts:
         with contextlib.suppress(DriftgateError):
             contract = read_contract(path, Reader(), project.regtrace)
-            files |= {split_sheet(contract.folder / contract.terms.dataset)[0]} if contract.terms.dataset else set()
-            files |= {contract.folder / name for name in _file_settings(contract.root.value)}
+            files.update(contract.named_files)
             for block in contract.backends.values():
                 if isinstance(settings := read_backend(block, contract.terms.decision, Reader()), LocalCode):
                     files.update(declared_files(contract.folder, settings.depends_on))
     return {path.resolve() for path in files}
-
-
-def _file_settings(value: object) -> Iterator[str]:
-    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    for key, item in items:
-        if key in ("file", "path", "json_schema") and isinstance(item, str):
-            yield item
-        elif key not in ("cases", "test_cases"):
-            yield from _file_settings(item)
 
 
 def _is_prompt(path: Path, root: Path) -> bool:
