@@ -67,7 +67,7 @@ def agreement(
     table, disagreements = Counter[tuple[bool, bool]](), []
     for case in record.results:
         label = labels[case.case_id]
-        (passed, reason) = _verdict(case, evaluator)
+        passed, reason = _verdict(case, evaluator)
         if passed is not None:
             table[label, passed] += 1
             if label != passed:

@@ -90,7 +90,7 @@ def classification(
     pairs: Mapping[tuple[str, str], int], labels: Sequence[str], ordinal_mae: float | None
 ) -> Classification:
     n = sum(pairs.values())
-    (expected, selected) = totals(pairs)
+    expected, selected = totals(pairs)
     f1 = f1_scores(pairs)
     per_label = {}
     if n:

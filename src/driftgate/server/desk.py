@@ -1,22 +1,19 @@
-"""What every request goes through: its key, its turn, its body, and the reply if it is refused."""
+"""What every request goes through: its key, its turn, and taking its body in."""
 
-import gzip
-import io
-import zlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 import anyio
 from litestar import Request, Response
-from litestar.exceptions import HTTPException, InternalServerException
+from litestar.exceptions import InternalServerException
 
-from driftgate.errors import DriftgateError
-from driftgate.files.json_text import BadJson, encode, parse
-from driftgate.redaction import Redactor, remember_secret
-from driftgate.server.watching import Metrics, log
-from driftgate.store.database import Conflict, NotFound, StoreUnavailable
-from driftgate.workspace.base import MAX_BODY_BYTES, Role, TooLarge, Workspace, allows
+from driftgate.files.json_text import encode
+from driftgate.redaction import remember_secret
+from driftgate.server.refusals import as_refusal, busy, refusal
+from driftgate.server.request_bodies import decompressed, too_large
+from driftgate.server.watching import Metrics
+from driftgate.workspace.base import MAX_BODY_BYTES, Role, Workspace, allows
 from driftgate.workspace.keys import Key, key_for
 
 T = TypeVar("T")
@@ -24,29 +21,6 @@ Call = Request[Any, Any, Any]
 MAX_REQUESTS = 256
 MAX_HELD_BYTES = 4 * MAX_BODY_BYTES
 _BODY_PAUSE_S = 30
-_STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, DriftgateError: 400}
-
-
-def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> HTTPException:
-    return HTTPException(status_code=status, detail=message, headers=headers)
-
-
-def busy() -> HTTPException:
-    return refusal(503, "the server is busy; try again shortly", {"Retry-After": "1"})
-
-
-def as_refusal(error: Exception) -> HTTPException:
-    """What the caller may be told. The rest goes to the log."""
-    if isinstance(error, HTTPException):
-        return error
-    if isinstance(error, StoreUnavailable):
-        log.warning("%s", error)
-        return busy()
-    for kind, status in _STATUSES.items():
-        if isinstance(error, kind):
-            return refusal(status, Redactor().text(str(error)))
-    log.error("a request failed", exc_info=error)
-    return refusal(500, "internal error; the server's log says more")
 
 
 def json_reply(document: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response[bytes]:
@@ -73,7 +47,7 @@ class Lane:
     async def admitted(self, call: Call) -> AsyncIterator[Callable[[], bytes]]:
         """Takes the body in. What is yielded decompresses it, and is for a thread to call."""
         if int(call.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            raise _too_large()
+            raise too_large()
         if self.requests >= MAX_REQUESTS:
             raise busy()
         self.requests += 1
@@ -83,7 +57,7 @@ class Lane:
                 body += part
                 self.held_bytes += len(part)
                 if len(body) > MAX_BODY_BYTES:
-                    raise _too_large()
+                    raise too_large()
                 if self.held_bytes > MAX_HELD_BYTES:
                     raise busy()
             yield lambda: decompressed(bytes(body), call.headers.get("content-encoding", "").strip().lower())
@@ -99,38 +73,6 @@ async def _next_part(parts: AsyncIterator[bytes]) -> bytes:
         except InternalServerException:
             raise refusal(400, "the client hung up") from None
     raise refusal(408, f"no more of the body came for {_BODY_PAUSE_S} seconds")
-
-
-def _too_large() -> TooLarge:
-    return TooLarge(f"the body is larger than the limit of {MAX_BODY_BYTES:,} bytes; send less at a time")
-
-
-def decompressed(body: bytes, encoding: str) -> bytes:
-    if encoding in ("", "identity"):
-        return body
-    try:
-        if encoding == "gzip":
-            data = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_BODY_BYTES + 1)
-        elif encoding == "deflate":
-            data = (reader := zlib.decompressobj()).decompress(body, MAX_BODY_BYTES + 1)
-            if not reader.eof and len(data) <= MAX_BODY_BYTES:
-                raise EOFError
-        else:
-            raise refusal(415, "the body may be compressed with gzip or deflate, or not at all")
-    except (OSError, EOFError, zlib.error):
-        raise refusal(400, f"the body is not valid {encoding}") from None
-    if len(data) > MAX_BODY_BYTES:
-        raise _too_large()
-    return data
-
-
-def json_in(body: bytes) -> Any:
-    try:
-        return parse(body.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise refusal(400, "the body is not UTF-8") from None
-    except BadJson as error:
-        raise refusal(400, f"the body is not valid JSON: {error}") from error
 
 
 class Desk:
@@ -153,15 +95,15 @@ class Desk:
         return self.workspace.for_role(call.state.key.role)
 
     async def require(self, call: Call, least: Role) -> Key:
-        scheme, _, secret = call.headers.get("authorization", "").partition(" ")
+        secret = bearer_of(call)
         challenge = {"WWW-Authenticate": "Bearer"}
-        if scheme.lower() != "bearer" or not secret.strip():
+        if not secret:
             raise refusal(401, "this needs a key, in the header `Authorization: Bearer KEY`", challenge)
-        key = await self.quick.run(lambda: key_for(self.workspace, secret.strip()))
+        key = await self.quick.run(lambda: key_for(self.workspace, secret))
         if key is None:
             raise refusal(401, "the key is unknown or revoked; `driftgate keys create` makes a new one", challenge)
         # In a trace, a key would be there for every member to read.
-        remember_secret(secret.strip())
+        remember_secret(secret)
         call.state.key = key
         require_role(call, least)
         return key
@@ -170,3 +112,9 @@ class Desk:
 def require_role(call: Call, least: Role) -> None:
     if not allows(role := call.state.key.role, least):
         raise refusal(403, f"this needs a key with the role {least}, and this key's is {role}")
+
+
+def bearer_of(call: Call) -> str:
+    """Empty if the request names no key."""
+    scheme, _, secret = call.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""

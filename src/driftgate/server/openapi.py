@@ -63,10 +63,12 @@ def _entry(name: str, role: Role, about: str, replies: dict[str, Schema], status
 
 
 def _described(operation: Operation[Any, Any], request: Schema, schemas: dict[Any, Schema]) -> Schema:
-    fields, required = dict(request["properties"]), request["required"]
+    fields = dict(request["properties"])
+    required = request["required"]
     about = "\n\n".join(filter(None, (inspect.getdoc(operation.run), request.get("description"))))
     replies = {ROWS_TYPE if operation.row_type else _JSON: schemas[operation.row_type or operation.response_type]}
-    replies |= {PARQUET_TYPE: _BYTES} if operation.row_type and "format" in fields else {}
+    if operation.row_type and "format" in fields:
+        replies[PARQUET_TYPE] = _BYTES
     entry = _entry(operation.name, operation.role, about, replies, operation.status)
     parameters = [_parameter(name, "path", fields.pop(name), True) for name in operation.path_fields]
     if operation.body:
@@ -74,7 +76,8 @@ def _described(operation: Operation[Any, Any], request: Schema, schemas: dict[An
     elif operation.has_body:
         needed = [name for name in required if name in fields]
         body = {"type": "object", "properties": fields, "required": needed}
-        entry["requestBody"], fields = {"required": bool(needed)} | _content({_JSON: body}), {}
+        entry["requestBody"] = {"required": bool(needed)} | _content({_JSON: body})
+        fields = {}
     parameters += [_parameter(name, "query", schema, name in required) for name, schema in fields.items()]
     return entry | {"parameters": parameters}
 

@@ -14,7 +14,9 @@ from driftgate.agents.otlp import otlp_spans
 from driftgate.agents.otlp_protobuf import protobuf_spans
 from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.traces import BadTrace
-from driftgate.server.desk import Call, Desk, as_refusal, json_in, json_reply, refusal
+from driftgate.server.desk import Call, Desk, json_reply
+from driftgate.server.refusals import as_refusal, refusal
+from driftgate.server.request_bodies import json_in
 from driftgate.workspace.ingest import IngestSpans, ingest_spans
 
 OTLP_PATH = "/v1/traces"

@@ -15,7 +15,9 @@ from litestar.response import Stream
 from litestar.types import ASGIApp, Receive, Scope, Send
 
 from driftgate.errors import DriftgateError, suggest
-from driftgate.server.desk import Call, Desk, Lane, json_in, json_reply, refusal, require_role
+from driftgate.server.desk import Call, Desk, Lane, json_reply, require_role
+from driftgate.server.refusals import refusal
+from driftgate.server.request_bodies import json_in
 from driftgate.workspace.base import API_PATH, IN_QUERY, Operation, checked_request
 from driftgate.workspace.dataset_files import jsonl_chunks, parquet_chunks
 from driftgate.workspace.ingest import IngestTraces

@@ -39,7 +39,9 @@ class Server:
         # asyncio would do this only for a socket of its own making; without it, each reply waits 40 ms.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        self.url = f"http://{f'[{shown}]' if ':' in shown else shown}:{self._socket.getsockname()[1]}"
+        if ":" in shown:
+            shown = f"[{shown}]"
+        self.url = f"http://{shown}:{self._socket.getsockname()[1]}"
         config = uvicorn.Config(
             create_app(workspace, root),
             interface="asgi3",

@@ -48,7 +48,9 @@ async def _priced(member: BackendSettings, *, may_assume: bool) -> BackendSettin
     log.warning(
         "the price of the judge '%s' is not known, so the daily limit takes it for a dear one; give it its own in "
         "place of `price: {input: %g, output: %g}`, in US dollars for a million tokens",
-        *(member.model, _ASSUMED_PRICE.input, _ASSUMED_PRICE.output),
+        member.model,
+        _ASSUMED_PRICE.input,
+        _ASSUMED_PRICE.output,
     )
     return replace(member, price=_ASSUMED_PRICE)
 

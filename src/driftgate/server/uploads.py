@@ -10,7 +10,9 @@ import multipart
 from litestar import Response, post
 from litestar.handlers import HTTPRouteHandler
 
-from driftgate.server.desk import Call, Desk, decompressed, json_reply, refusal
+from driftgate.server.desk import Call, Desk, json_reply
+from driftgate.server.refusals import refusal
+from driftgate.server.request_bodies import decompressed
 from driftgate.workspace.base import API_PATH, MAX_BODY_BYTES
 from driftgate.workspace.importing import import_files
 
@@ -24,10 +26,12 @@ def upload_route(desk: Desk) -> HTTPRouteHandler:
         if "file" not in form:
             raise refusal(422, "the form needs a part named `file`, with a trace on each line")
         # Unpacked here, where the limit on size holds.
-        if (data := form["file"]).startswith(_GZIP) and (data := decompressed(data, "gzip")).startswith(_GZIP):
+        data = decompressed(form["file"], "gzip") if form["file"].startswith(_GZIP) else form["file"]
+        if data.startswith(_GZIP):
             raise refusal(400, "the file is compressed twice")
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "file")).write_bytes(data)
+            path = Path(folder, "file")
+            path.write_bytes(data)
             agent_name = form.get("agent_name", b"").decode(errors="replace") or None
             report = import_files(desk.workspace_for(call), [path], agent_name)
         call.state.refused = report.error_count

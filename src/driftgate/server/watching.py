@@ -62,17 +62,22 @@ def watched(app: ASGIApp, metrics: Metrics) -> ASGIApp:
     async def watching(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != ScopeType.HTTP:
             return await app(scope, receive, send)
-        started, status, path, method = time.perf_counter(), 500, scope["path"], str(scope.get("method"))
+        started = time.perf_counter()
+        status = 500
+        path = scope["path"]
+        method = str(scope.get("method"))
 
         async def noting(message: Message) -> None:
             nonlocal status
-            status = message["status"] if message["type"] == "http.response.start" else status
+            if message["type"] == "http.response.start":
+                status = message["status"]
             await send(message)
 
         try:
             return await app(scope, receive, noting)
         finally:
-            seconds, state = time.perf_counter() - started, scope.get("state", {})
+            seconds = time.perf_counter() - started
+            state = scope.get("state", {})
             key, refused = state.get("key"), state.get("refused")
             labels = method if method in _METHODS else "other", scope.get("path_template") or "unknown"
             metrics.requests.labels(*labels, status).inc()
@@ -81,7 +86,8 @@ def watched(app: ASGIApp, metrics: Metrics) -> ASGIApp:
                 facts = {"method": method, "path": path[:500], "status": status, "ms": round(seconds * 1000, 1)}
                 facts |= {"key": key and key.name, "key_id": key and key.id}
                 # The reply was a success, so its sender may never notice.
-                facts |= {"refused": refused} if refused else {}
+                if refused:
+                    facts["refused"] = refused
                 log.log(logging.WARNING if refused else logging.INFO, "request", extra={"facts": facts})
 
     return watching

@@ -100,7 +100,8 @@ class Catalog:
 
     def merged(self, *, before: int | None = None) -> Manifest | None:
         observed = _OF_THE_AGENT.with_only_columns(manifests.c.document).where(manifests.c.status == "observed")
-        observed = observed.where(manifests.c.seq < before) if before else observed
+        if before:
+            observed = observed.where(manifests.c.seq < before)
         documents = self._run(observed.order_by(manifests.c.seen_at, manifests.c.seq)).scalars()
         snapshots = list(map(snapshot_in, documents))
         return self.view(merged_view(snapshots)) if snapshots else None
@@ -122,7 +123,7 @@ class Catalog:
             values |= {
                 "seq": take_seqs(self._connection, 1),
                 "version_label": label,
-                "status": "observed" if not snapshot.is_declared else "candidate" if self._has_any() else "active",
+                "status": self._first_status(snapshot),
                 "parent_manifest_id": self.declared[-1].id if self.declared and snapshot.is_declared else None,
                 "document": encode(msgspec.structs.replace(snapshot, id=manifest_id, version_label=label)),
             }
@@ -137,15 +138,18 @@ class Catalog:
         self._reload()
         return self.cited(manifest_id), existing is None
 
-    def _has_any(self) -> bool:
-        return self._run(_OF_THE_AGENT.limit(1)).first() is not None
+    def _first_status(self, snapshot: Snapshot) -> str:
+        if not snapshot.is_declared:
+            return "observed"
+        return "candidate" if self._run(_OF_THE_AGENT.limit(1)).first() else "active"
 
     def _is_taken(self, manifest_id: str) -> bool:
         queries = (select(table.c.id).where(table.c.id == manifest_id) for table in (manifests, manifest_aliases))
         return any(self._connection.scalar(query) for query in queries)
 
     def _next_label(self) -> str:
-        taken, number = {row.version_label for row in self.declared}, len(self.declared) + 1
+        taken = {row.version_label for row in self.declared}
+        number = len(self.declared) + 1
         while f"v{number}" in taken:
             number += 1
         return f"v{number}"

@@ -113,7 +113,8 @@ class Database:
                 while batch and time.monotonic() < deadline:
                     write(connection, batch)
                     batch = next(batches, None)
-            time.sleep(_BETWEEN_TURNS_S if batch else 0)
+            if batch:
+                time.sleep(_BETWEEN_TURNS_S)
 
     def close(self) -> None:
         if self._engine:
@@ -251,7 +252,8 @@ def _marks(connection: Connection, count: int) -> str:
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
     """Whole rows in column order, handed straight to the driver; text must be `storable` already."""
-    names, marks = ", ".join(f'"{column.name}"' for column in table.c), f"({_marks(connection, len(table.c))})"
+    names = ", ".join(f'"{column.name}"' for column in table.c)
+    marks = f"({_marks(connection, len(table.c))})"
     # Many rows to a statement, so that other threads run while the database works.
     for batch in in_batches(rows, _ROWS_A_STATEMENT):
         statement = f"INSERT INTO {table.name} ({names}) VALUES {', '.join([marks] * len(batch))}"

@@ -49,7 +49,8 @@ class Sources:
         found = self._catalog.cited(trace.manifest_id)
         if found is None and (seen := trace.seen) and trace.shape.source_type == "production":
             if (key := encode(seen)) not in self._shown:
-                self._shown[key], is_new = self._catalog.register(snapshot := seen.snapshot(trace.shape.agent_name))
+                snapshot = seen.snapshot(trace.shape.agent_name)
+                self._shown[key], is_new = self._catalog.register(snapshot)
                 if is_new and self._merged:
                     self._merged = self._catalog.view(merged_view([snapshot, self._merged.snapshot]))
             found = self._shown[key]

@@ -1,9 +1,9 @@
-"""Storing and reading traces and their scores."""
+"""Storing and reading traces."""
 
 import hashlib
 import threading
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -24,6 +24,7 @@ from driftgate.store.arrivals import Arrival
 from driftgate.store.bodies import SHORTEST_SHARED, Packer, Unpacker
 from driftgate.store.catalog import Catalog
 from driftgate.store.database import in_batches, insert_rows, present, take_seqs
+from driftgate.store.scores import forget_evaluator_scores, latest_scores, put_scores, score_row
 from driftgate.store.sources import Origin, Sources
 from driftgate.store.tables import (
     bodies,
@@ -89,7 +90,8 @@ class Batch:
             data = encode(document)
         refuse_large(data)
         if self._redactor.suspects(msgspec.Raw(data)):
-            data = encode(document := self._redactor.value(document))
+            document = self._redactor.value(document)
+            data = encode(document)
         trace = read_trace(document)
         if trace.id is None or trace.id == "":
             # From the content, so that importing a file again adds nothing.
@@ -106,7 +108,8 @@ class Batch:
         return trace_id
 
     def _prepare(self, trace_id: str, trace: Trace, data: bytes, spans: Sequence[RawSpan] = ()) -> None:
-        was_whole, (started_at, ended_at) = not trace.incomplete, period(trace, self._arrival)
+        was_whole = not trace.incomplete
+        started_at, ended_at = period(trace, self._arrival)
         calls = [Call(call.name, call.args, call.wrapper) for call in tool_calls(trace)]
         if was_whole and trace.incomplete:
             data = encode(msgspec.json.decode(data) | {"incomplete": True})
@@ -121,7 +124,7 @@ class Batch:
             started_at,
             ended_at,
             trace.status == "success" and bool(trace.answer.strip()),
-            _latest(map(self._score, trace.eval_scores)) if trace.eval_scores else (),
+            latest_scores(map(self._score, trace.eval_scores)) if trace.eval_scores else (),
             trace.tokens,
             sum([call.cost_usd or 0.0 for call in trace.llm_calls or ()]),
             bytearray(encode(calls)),
@@ -168,7 +171,7 @@ class Batch:
             given = ready.scores if ready.id not in replaced else ()
             trace_rows.append(self._row(seq, ready, sources[name].origin_of(ready), given))
             if given:
-                score_rows += [_score_row(seq, score) for score in given]
+                score_rows += [score_row(seq, score) for score in given]
         for each in sources.values():
             each.finish()
         if numbered:
@@ -194,7 +197,7 @@ class Batch:
         forget_evaluator_scores(connection, [seq for seq, ready in waiting if ready.id in old])
         if waiting and (agents := set(connection.scalars(select(evaluators.c.agent_name)))):
             rows = [
-                (seq, self._arrival + _WAIT_FOR_THE_REST * ready.shape.incomplete)
+                (seq, self._arrival + (_WAIT_FOR_THE_REST if ready.shape.incomplete else 0))
                 for seq, ready in waiting
                 if "" in agents or ready.shape.agent_name in agents
             ]
@@ -248,56 +251,6 @@ class Batch:
         insert_rows(connection, shapes, rows)
 
 
-def _latest(given: Iterable[Score]) -> list[Score]:
-    return list({(storable(score.source), storable(score.name)): score for score in given}.values())
-
-
-def _score_row(seq: int, score: Score) -> tuple[Any, ...]:
-    return (seq, *(storable(value) if type(value) is str else value for value in msgspec.structs.astuple(score)))
-
-
-def scores_of(connection: Connection, seqs: Iterable[int]) -> dict[int, list[Score]]:
-    found: dict[int, list[Score]] = {}
-    for batch in in_batches(seqs):
-        query = scores.select().where(scores.c.seq.in_(batch)).order_by(scores.c.source, scores.c.name)
-        for seq, *fields in connection.execute(query):
-            found.setdefault(seq, []).append(Score(*fields))
-    return found
-
-
-def put_scores(connection: Connection, seq: int, given: Sequence[Score]) -> tuple[str | None, float | None]:
-    """Each replaces the trace's score of the same source and name. Returns the quality verdict and average."""
-    return put_many_scores(connection, {seq: given}).get(seq, (None, None))
-
-
-def put_many_scores(
-    connection: Connection, given: Mapping[int, Sequence[Score]]
-) -> dict[int, tuple[str | None, float | None]]:
-    """As `put_scores`, for each of these traces that is still there."""
-    qualities: dict[int, tuple[str | None, float | None]] = {}
-    for batch in in_batches(given):
-        stored, rows = scores_of(connection, batch), []
-        alike: dict[tuple[str | None, float | None], list[int]] = {}
-        for seq, is_complete in connection.execute(
-            select(traces.c.seq, traces.c.is_complete).where(traces.c.seq.in_(batch))
-        ).all():
-            current = _latest([*stored.get(seq, []), *given[seq]])
-            rows += [_score_row(seq, score) for score in current]
-            qualities[seq] = roll_up(is_complete, current)
-            alike.setdefault(qualities[seq], []).append(seq)
-        connection.execute(scores.delete().where(scores.c.seq.in_(batch)))
-        insert_rows(connection, scores, rows)
-        for (quality, average), seqs in alike.items():
-            update = traces.update().where(traces.c.seq.in_(seqs))
-            connection.execute(update.values(quality=quality, quality_avg=average))
-    return qualities
-
-
-def forget_evaluator_scores(connection: Connection, seqs: Iterable[int]) -> None:
-    for batch in in_batches(seqs):
-        connection.execute(scores.delete().where(scores.c.seq.in_(batch), scores.c.source == EVALUATOR))
-
-
 def link_of(stored: dict[str, Any]) -> dict[str, Any]:
     """The fields that were set when the trace was linked as a replay, if it was."""
     return (
@@ -306,10 +259,8 @@ def link_of(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def documents_by_id(connection: Connection, trace_ids: Iterable[str]) -> dict[str, dict[str, Any]]:
-    unpacker, query = (
-        Unpacker(connection),
-        select(traces.c.id, bodies.c.body).join(bodies, bodies.c.seq == traces.c.seq),
-    )
+    unpacker = Unpacker(connection)
+    query = select(traces.c.id, bodies.c.body).join(bodies, bodies.c.seq == traces.c.seq)
     return {
         row.id: unpacker.document(row.body)
         for batch in in_batches(trace_ids)

@@ -9,8 +9,8 @@ from driftgate.agents.scores import HUMAN, GivenScore, Unit
 from driftgate.agents.traces import now, timestamp
 from driftgate.files.json_text import encode
 from driftgate.store.database import find_row, take_seqs
+from driftgate.store.scores import put_scores
 from driftgate.store.tables import annotations, traces
-from driftgate.store.traces import put_scores
 from driftgate.workspace.base import Workspace, operation
 
 _CORRECTNESS = {"correct": 1.0, "incorrect": 0.0}

@@ -10,8 +10,8 @@ from driftgate.agents.traces import days_ago, now
 from driftgate.errors import DriftgateError
 from driftgate.redaction import Redactor
 from driftgate.store.database import StoreUnavailable
+from driftgate.store.scores import forget_evaluator_scores, put_scores, scores_of
 from driftgate.store.tables import traces, unscored
-from driftgate.store.traces import forget_evaluator_scores, put_scores, scores_of
 from driftgate.workspace.base import Workspace
 from driftgate.workspace.evaluating import RunEvaluators, chosen_evaluators, score_traces
 from driftgate.workspace.spending import budget_for

@@ -12,8 +12,9 @@ from driftgate.agents.traces import read_trace
 from driftgate.errors import DriftgateError, suggest
 from driftgate.files.json_text import encode
 from driftgate.store.database import NotFound, find_row
+from driftgate.store.scores import put_scores
 from driftgate.store.tables import evaluators, traces
-from driftgate.store.traces import documents_by_id, put_scores
+from driftgate.store.traces import documents_by_id
 from driftgate.workspace.base import Workspace, operation
 from driftgate.workspace.evaluating import Checks, Job, RunEvaluators, chosen_evaluators
 from driftgate.workspace.evaluators import AddEvaluator, StoredEvaluator, described, evaluators_of

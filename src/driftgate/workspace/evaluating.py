@@ -29,8 +29,8 @@ from driftgate.evaluators.tool_args import grade_calls
 from driftgate.store.bodies import Unpacker
 from driftgate.store.catalog import Catalog
 from driftgate.store.database import in_batches
+from driftgate.store.scores import put_many_scores, scores_of
 from driftgate.store.tables import bodies, shapes, traces
-from driftgate.store.traces import put_many_scores, scores_of
 from driftgate.workspace.base import Workspace, operation
 from driftgate.workspace.evaluators import OF_THE_TRACE, StoredEvaluator, evaluators_of, registry_settings
 from driftgate.workspace.spending import budget_for

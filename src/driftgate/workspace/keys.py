@@ -36,8 +36,8 @@ def _key(row: Any) -> Key:
     return Key(row.id, row.name, row.role, timestamp(row.created_at), row.revoked_at and timestamp(row.revoked_at))
 
 
-def _hash(secret: str) -> str:
-    """A key is 256 random bits, so a slow hash would add nothing."""
+def hashed(secret: str) -> str:
+    """A key or a session's token is 256 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
@@ -49,7 +49,7 @@ def _in_force(workspace: Workspace, condition: Any) -> Key | None:
 
 def key_for(workspace: Workspace, secret: str) -> Key | None:
     """None if the secret is unknown or revoked."""
-    return _in_force(workspace, keys.c.hash == _hash(secret))
+    return _in_force(workspace, keys.c.hash == hashed(secret))
 
 
 def key_with_id(workspace: Workspace, key_id: str) -> Key | None:
@@ -58,8 +58,12 @@ def key_with_id(workspace: Workspace, key_id: str) -> Key | None:
 
 
 def _add(connection: Connection, name: str, role: Role) -> NewKey:
-    key_id, secret, created_at = str(uuid.uuid4()), KEY_PREFIX + secrets.token_hex(32), now()
-    connection.execute(keys.insert().values(id=key_id, name=name, role=role, hash=_hash(secret), created_at=created_at))
+    key_id = str(uuid.uuid4())
+    secret = KEY_PREFIX + secrets.token_hex(32)
+    created_at = now()
+    connection.execute(
+        keys.insert().values(id=key_id, name=name, role=role, hash=hashed(secret), created_at=created_at)
+    )
     return NewKey(key_id, name, role, timestamp(created_at), None, secret)
 
 

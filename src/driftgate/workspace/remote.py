@@ -77,7 +77,8 @@ class Remote:
             return msgspec.json.decode(reply.read(), type=operation.response_type)
 
     def _rows(self, operation: Operation[Any, Any], request: Any) -> Iterator[Any]:
-        decode, rest = msgspec.json.Decoder(operation.row_type).decode, b""
+        decode = msgspec.json.Decoder(operation.row_type).decode
+        rest = b""
         with self._translating(), self._send(operation, request) as reply:
             # `readline` would take a reply that breaks off for one that has ended.
             while part := reply.read(1 << 20):
@@ -98,7 +99,8 @@ class Remote:
             except BadTrace as error:
                 total.errors.append(Refusal(index, str(error)))
             if part and (size > _PART_BYTES or index == len(request.traces) - 1):
-                done, indices = self._one(ingest_traces, IngestTraces([*part.values()], request.agent_name)), [*part]
+                done = self._one(ingest_traces, IngestTraces([*part.values()], request.agent_name))
+                indices = [*part]
                 total.imported_count += done.imported_count
                 total.skipped_count += done.skipped_count
                 total.trace_ids += done.trace_ids
@@ -114,7 +116,8 @@ class Remote:
         if operation.body:
             body = encode(fields.pop(operation.body))
         elif operation.has_body:
-            body, fields = encode(request), {name: fields[name] for name in operation.path_fields}
+            body = encode(request)
+            fields = {name: fields[name] for name in operation.path_fields}
         # Only this process knows its own secrets.
         if body and (redactor := Redactor()).suspects(msgspec.Raw(body)):
             body = encode(redactor.value(msgspec.json.decode(body)))
@@ -124,18 +127,21 @@ class Remote:
         url = f"{self.url}{API_PATH}{path}?{urlencode(given, errors='backslashreplace')}".removesuffix("?")
         headers = self._headers
         if body and len(body) > _COMPRESSED_ABOVE:
-            body, headers = gzip.compress(body, 1), headers | {"Content-Encoding": "gzip"}
+            body = gzip.compress(body, 1)
+            headers = headers | {"Content-Encoding": "gzip"}
         return urllib.request.Request(url, body, headers, method=operation.method)
 
     def _send(self, operation: Operation[Any, Any], request: Any) -> http.client.HTTPResponse:
-        prepared, deadline = self._prepared(operation, request), time.monotonic() + _BUSY_PATIENCE_S
+        prepared = self._prepared(operation, request)
+        deadline = time.monotonic() + _BUSY_PATIENCE_S
         timeout = _INGEST_TIMEOUT_S if operation.role == "ingest" else _REPLY_TIMEOUT_S
         while True:
             try:
                 return cast(http.client.HTTPResponse, self._opener.open(prepared, timeout=timeout))
             except urllib.error.HTTPError as refusal:
                 with refusal:
-                    error, wait = self._error(refusal), refusal.headers.get("Retry-After", "")
+                    error = self._error(refusal)
+                    wait = refusal.headers.get("Retry-After", "")
                 if refusal.code not in (429, 503) or not wait.isdecimal() or time.monotonic() + int(wait) > deadline:
                     raise error from None
                 time.sleep(int(wait))

@@ -8,8 +8,8 @@ from sqlalchemy import select
 from driftgate.agents.scores import BUILT_IN, EVALUATOR, HUMAN, GivenScore, Score
 from driftgate.errors import DriftgateError
 from driftgate.store.database import NotFound, find_row
+from driftgate.store.scores import put_many_scores, put_scores
 from driftgate.store.tables import storable, traces
-from driftgate.store.traces import put_many_scores, put_scores
 from driftgate.workspace.base import Role, Workspace, operation
 from driftgate.workspace.traces import decisions
 

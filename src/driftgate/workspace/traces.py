@@ -15,8 +15,9 @@ from driftgate.store.bodies import Unpacker
 from driftgate.store.catalog import find_manifest
 from driftgate.store.database import find_row, in_batches, streamed
 from driftgate.store.pruning import delete_traces
+from driftgate.store.scores import scores_of
 from driftgate.store.tables import annotations, bodies, repairs, revisions, shapes, traces
-from driftgate.store.traces import documents_by_id, scores_of
+from driftgate.store.traces import documents_by_id
 from driftgate.workspace.base import Days, Limit, Offset, Workspace, operation
 from driftgate.workspace.policies import policy_of
 from driftgate.workspace.survey import Condition, Member, against_active

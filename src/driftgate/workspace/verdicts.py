@@ -10,8 +10,8 @@ from driftgate.agents.scores import DROP_BELOW, Score
 from driftgate.errors import DriftgateError
 from driftgate.store.catalog import find_manifest
 from driftgate.store.database import find_row
+from driftgate.store.scores import scores_of
 from driftgate.store.tables import shapes, traces
-from driftgate.store.traces import scores_of
 from driftgate.workspace.base import Workspace, operation
 from driftgate.workspace.survey import Condition
 from driftgate.workspace.traces import TraceFilter, built_ins, decisions, graded_now, not_kept

@@ -23,5 +23,6 @@ _pages = cache(Pages)
 
 def html_report(document: Any, verbose: bool = False, fail_on: str = "high") -> str:
     """One file that needs no other. `fail_on` decides the verdict of a regression check."""
-    template, limit = f"reports/{_TEMPLATES[type(document).__name__]}.html", None if verbose else MAX_LISTED
+    template = f"reports/{_TEMPLATES[type(document).__name__]}.html"
+    limit = None if verbose else MAX_LISTED
     return _pages().render(template, document=document, limit=limit, fail_on=fail_on)

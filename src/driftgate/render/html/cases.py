@@ -35,7 +35,8 @@ def states_of(record: RunRecord) -> list[str]:
 
 
 def worst_first(states: Sequence[str], order: Sequence[str] = STATES) -> list[int]:
-    ranks = list(map(defaultdict(int, zip(order, itertools.count())).__getitem__, states))
+    rank_of = defaultdict(int, zip(order, itertools.count()))
+    ranks = [rank_of[state] for state in states]
     return sorted(range(len(states)), key=ranks.__getitem__)
 
 

@@ -24,7 +24,11 @@ def percent(share: float | None) -> str:
     if share is None:
         return "n/a"
     shown = f"{100 * share:.1f}".removesuffix(".0")
-    return {"100": "100%" if share >= 1 else ">99.9%", "0": "<0.1%" if share > 0 else "0%"}.get(shown, f"{shown}%")
+    if shown == "100" and share < 1:
+        return ">99.9%"
+    if shown == "0" and share > 0:
+        return "<0.1%"
+    return f"{shown}%"
 
 
 def duration(milliseconds: float | None) -> str:
@@ -46,7 +50,8 @@ def _is_there(value: Any) -> bool:
 
 def _laid_out(value: Any, margin: str) -> str:
     """As JSON, in which only what is too long for a line is broken up."""
-    text, inner = json.format(encode(value), indent=0).decode(), f"{margin}  "
+    text = json.format(encode(value), indent=0).decode()
+    inner = f"{margin}  "
     if len(text) <= _LINE or len(margin) > _LINE // 2 or not isinstance(value, dict | list):
         return text
     keys = [f"{encode(str(key)).decode()}: " for key in value] if isinstance(value, dict) else [""] * len(value)

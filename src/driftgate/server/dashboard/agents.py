@@ -64,7 +64,8 @@ class _Tab(_Paging):
 
 @view("/agents")
 def all_agents(visit: Visit) -> Reply:
-    workspace, number = visit.workspace, visit.asked(_Paging).page
+    workspace = visit.workspace
+    number = visit.asked(_Paging).page
     listed = fetched(lambda limit, offset: workspace.call(list_agents, ListAgents(limit, offset)).agents, number)
     names = [agent.agent_name for agent in listed.items]
     checks = {name: workspace.call(list_checks, ListChecks(name, 1)).regression_checks for name in names}
@@ -73,7 +74,9 @@ def all_agents(visit: Visit) -> Reply:
 
 @view("/agents/{id:path}")
 def one_agent(visit: Visit) -> Reply:
-    workspace, name, asked = visit.workspace, visit.id, visit.asked(_Tab)
+    workspace = visit.workspace
+    name = visit.id
+    asked = visit.asked(_Tab)
     if name not in browsing.agent_names(workspace):
         if check := _CHECK_PATH.fullmatch(name):
             return Redirect(href("checks", check[1]))
@@ -81,7 +84,8 @@ def one_agent(visit: Visit) -> Reply:
     shared = {"name": name, "tab": asked.tab, "labels": browsing.version_labels(workspace, name)}
     if asked.tab == "compatibility":
         newest = None if asked.whole else _GRADED_AT_FIRST
-        report, preview = workspace.call(compat_check, CompatCheck(name, newest=newest)), None
+        report = workspace.call(compat_check, CompatCheck(name, newest=newest))
+        preview = None
         if asked.preview and report.new_manifest_id:
             request = PreviewRepair(report.old_manifest_id or OBSERVED, report.new_manifest_id, newest=newest)
             preview = workspace.call(preview_repair, request)
@@ -118,12 +122,16 @@ def _content(part: Component | None) -> Any:
     return written["content"] if part.component_type == "prompt" and "content" in written else written
 
 
+def _by_kind_and_name(parts: list[Component]) -> dict[tuple[str, str], Component]:
+    return {(part.component_type.partition("_")[0], part.component_name): part for part in parts}
+
+
 def _changed(changes: list[Change], old: list[Component], new: list[Component]) -> list[_Changed]:
     """The changes of each component, with that component before and after."""
     grouped: dict[tuple[str, str], list[Change]] = {}
     for change in changes:
         grouped.setdefault((change.type.partition("_")[0], change.name), []).append(change)
-    before, after = ({(p.component_type.partition("_")[0], p.component_name): p for p in side} for side in (old, new))
+    before, after = _by_kind_and_name(old), _by_kind_and_name(new)
     found = []
     for (kind, name), own in grouped.items():
         old_name = next((change.detail["old_name"] for change in own if change.type == "tool_renamed"), name)
@@ -134,7 +142,8 @@ def _changed(changes: list[Change], old: list[Component], new: list[Component]) 
 @view("/manifests/{id:str}")
 def one_manifest(visit: Visit) -> Reply:
     workspace = visit.workspace
-    manifest, changed = workspace.call(show_manifest, ManifestId(visit.id)), []
+    manifest = workspace.call(show_manifest, ManifestId(visit.id))
+    changed = []
     if against := visit.query.get("against") or manifest.parent_manifest_id:
         old = workspace.call(show_manifest, ManifestId(against))
         changes = workspace.call(diff_manifests, DiffManifests(manifest.id, old.id)).changes
@@ -145,7 +154,8 @@ def one_manifest(visit: Visit) -> Reply:
 
 @view("/repair/{id:str}")
 def one_repair(visit: Visit) -> Reply:
-    workspace, number = visit.workspace, visit.asked(_Paging).page
+    workspace = visit.workspace
+    number = visit.asked(_Paging).page
     batch = workspace.call(show_repair, RepairId(visit.id))
     revised = fetched(lambda limit, offset: browsing.revised_by(workspace, batch.batch_id, limit, offset), number)
     return Page("repair", batch=batch, revised=revised, labels=browsing.version_labels(workspace, batch.agent_name))
@@ -178,7 +188,8 @@ def all_datasets(visit: Visit) -> Reply:
 
 @view("/datasets/{id:str}")
 def one_dataset(visit: Visit) -> Reply:
-    dataset, rows = visit.workspace.call(show_dataset, DatasetId(visit.id)), []
+    dataset = visit.workspace.call(show_dataset, DatasetId(visit.id))
+    rows = []
     version = dataset.version(visit.query.get("version", "latest")) if dataset.versions else None
     if version and version.splits.get("train"):
         stream: Any = visit.workspace.call(export_dataset, ExportDataset(dataset_id=dataset.id, version_id=version.id))

@@ -48,7 +48,8 @@ class History:
     def skimmed(self, run_id: str) -> Skimmed:
         """The id is only ever looked up, and never made into a path."""
         if entry := next((entry for entry in self._local if entry.run_id == run_id), None):
-            return _from_file(path := Path(entry.path), entry.command == REGTRACE, path.stat().st_mtime_ns)
+            path = Path(entry.path)
+            return _from_file(path, entry.command == REGTRACE, path.stat().st_mtime_ns)
         return _from_store(self._workspace, run_id, stored_summary(self._workspace, run_id))
 
 

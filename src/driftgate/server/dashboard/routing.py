@@ -15,7 +15,8 @@ from litestar.handlers import HTTPRouteHandler
 
 from driftgate.render.html.pages import CONTENT_POLICY, Pages
 from driftgate.server.dashboard.visits import PAGE_SIZE, Download, Page, Redirect, Reply, View, Visit, href
-from driftgate.server.desk import Call, Lane, as_refusal, refusal
+from driftgate.server.desk import Call, Lane, bearer_of
+from driftgate.server.refusals import as_refusal, refusal
 from driftgate.workspace.base import IN_QUERY, Workspace, allows
 from driftgate.workspace.keys import key_for
 from driftgate.workspace.sessions import KEY_SESSION_SECONDS, name_in_session
@@ -57,10 +58,12 @@ def missing_page() -> Response[Any]:
 
 
 def _answer(view: View, call: Call, body: bytes, workspace: Workspace, root: Path) -> Response[Any]:
-    query, named = dict(call.query_params.items()), str(call.path_params.get("id", "")).removeprefix("/")
+    query = dict(call.query_params.items())
+    named = str(call.path_params.get("id", "")).removeprefix("/")
     named = query.get("id", "") if named == IN_QUERY else named
     is_secure = "https" in (call.scope["scheme"], call.headers.get("x-forwarded-proto"))
-    origin, token = f"http{'s' * is_secure}://{call.headers.get('host', '')}", call.cookies.get(_cookie_name(call), "")
+    origin = f"{'https' if is_secure else 'http'}://{call.headers.get('host', '')}"
+    token = call.cookies.get(_cookie_name(call), "")
     visit = Visit(workspace, root, origin, quote(call.scope["path"]), named, query, token)
     try:
         visit.form = dict(parse_qsl(body.decode(errors="replace")))
@@ -78,8 +81,8 @@ def _answer(view: View, call: Call, body: bytes, workspace: Workspace, root: Pat
 
 
 def _name(visit: Visit, call: Call) -> str | None:
-    scheme, _, secret = call.headers.get("authorization", "").partition(" ")
-    key = key_for(visit.workspace, secret.strip()) if scheme.lower() == "bearer" and call.method == "GET" else None
+    secret = bearer_of(call)
+    key = key_for(visit.workspace, secret) if secret and call.method == "GET" else None
     if key and allows(key.role, "member"):
         return key.name
     return name_in_session(visit.workspace, visit.token) if visit.token else None
@@ -111,7 +114,8 @@ def _response(reply: Reply, visit: Visit, call: Call) -> Response[Any]:
         return Response(reply.json, media_type="application/json", headers=headers)
     response = Response(b"", status_code=303, media_type="text/plain", headers=_HEADERS | {"Location": reply.address})
     if reply.session is not None:
-        is_secure, age = visit.origin.startswith("https:"), KEY_SESSION_SECONDS if reply.session else 0
+        is_secure = visit.origin.startswith("https:")
+        age = KEY_SESSION_SECONDS if reply.session else 0
         # Lax, so that a link in a pull request opens signed in.
         response.set_cookie(
             _cookie_name(call), reply.session, max_age=age, secure=is_secure, httponly=True, samesite="lax"

@@ -29,7 +29,8 @@ class _Listing(RunFilter, kw_only=True):
 
 @view("/")
 def all_runs(visit: Visit) -> Reply:
-    history, asked = History(visit.workspace, visit.root), visit.asked(_Listing)
+    history = History(visit.workspace, visit.root)
+    asked = visit.asked(_Listing)
     contracts = history.contracts()
     runs = fetched(lambda limit, offset: history.newest(asked, limit, offset), asked.page)
     # Those that ran last come first.
@@ -60,7 +61,8 @@ class _Cases(msgspec.Struct):
 
     def matching(self, results: list[SkimmedCase]) -> list[int]:
         """The positions of those that pass every filter but the state's."""
-        found, text = list(range(len(results))), self.q.strip().casefold()
+        found = list(range(len(results)))
+        text = self.q.strip().casefold()
         if self.tag:
             found = [at for at in found if self.tag in results[at].tags]
         if self.evaluator:
@@ -72,12 +74,14 @@ class _Cases(msgspec.Struct):
 
 @view("/runs/{id:str}")
 def one_run(visit: Visit) -> Reply:
-    history, asked = History(visit.workspace, visit.root), visit.asked(_Cases)
+    history = History(visit.workspace, visit.root)
+    asked = visit.asked(_Cases)
     run = history.skimmed(visit.id)
     if asked.download:
         return Download(visit.id, bytes(run.data))
     record = run.record
-    states, matching = cases.states_of(record), asked.matching(record.results)
+    states = cases.states_of(record)
+    matching = asked.matching(record.results)
     chosen = [at for at in matching if asked.state in (None, states[at])]
     listed = page_of([chosen[index] for index in cases.worst_first([states[at] for at in chosen])], asked.page)
     failed = page_of(cases.failed_pairs(record), asked.pairs)
@@ -115,8 +119,10 @@ class _Comparison(msgspec.Struct):
 def _move(was: SkimmedCase | None, now: SkimmedCase | None) -> str:
     if was is None or now is None:
         return "removed" if now is None else "added"
-    if now.verdict in ("failed", "errored"):
-        return "errored" if now.verdict == "errored" else "broken" if was.verdict == "passed" else "failing"
+    if now.verdict == "errored":
+        return "errored"
+    if now.verdict == "failed":
+        return "broken" if was.verdict == "passed" else "failing"
     if was.verdict in ("failed", "errored") and now.verdict == "passed":
         return "fixed"
     return "same" if was.output == now.output else "changed"
@@ -148,7 +154,8 @@ def _compared(old: Skimmed, new: Skimmed) -> tuple[dict[str, list[Any]], PairedT
 
 @view("/compare")
 def two_runs(visit: Visit) -> Reply:
-    history, asked = History(visit.workspace, visit.root), visit.asked(_Comparison)
+    history = History(visit.workspace, visit.root)
+    asked = visit.asked(_Comparison)
     if not (asked.old and asked.new):
         raise DriftgateError("choose two runs of one contract to compare")
     old, new = history.skimmed(asked.old), history.skimmed(asked.new)

@@ -72,7 +72,8 @@ def one_trace(visit: Visit) -> Reply:
     if asked.download:
         return Download(visit.id, indent(encode(document)))
     trace = read_trace(document)
-    (started, ended), scores = period(trace, 0), document.get("eval_scores") or []
+    started, ended = period(trace, 0)
+    scores = document.get("eval_scores") or []
     return Page(
         "trace",
         asked=asked,

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from driftgate.errors import DriftgateError
+from driftgate.errors import DriftgateError, field_fault
 from driftgate.workspace.base import IN_QUERY, Workspace
 
 T = TypeVar("T")
@@ -76,7 +76,7 @@ class Visit:
         try:
             return msgspec.convert(given, kind, strict=False)
         except msgspec.ValidationError as error:
-            raise DriftgateError(f"this request cannot be read: {str(error).replace('`$.', '`')}") from error
+            raise DriftgateError(f"this request cannot be read: {field_fault(error)}") from error
 
     def here(self, **changes: Any) -> str:
         """This address with other values, on its first page unless one is named."""

@@ -57,8 +57,10 @@ def steps_of(document: dict[str, Any]) -> list[Step]:
         span_id = call.get("span_id")
         step = by_id.get(str(span_id))
         if step is None or step.call or step.kind != "llm":
-            steps.append(step := Step(call["model_name"], "llm", {"parent_span_id": span_id}, {}))
-        step.call, sent = call, messages_in(call.get("rendered_input"))
+            step = Step(call["model_name"], "llm", {"parent_span_id": span_id}, {})
+            steps.append(step)
+        step.call = call
+        sent = messages_in(call.get("rendered_input"))
         reply = [{"role": "assistant"} | reply_in(call["output"])] if call.get("output") else []
         same = next((at for at, (a, b) in enumerate(zip(known, sent, strict=False)) if a != b), len(known))
         step.repeated = max(min(same, len(sent) - 1), len(sent) - _MAX_MESSAGES, 0)
@@ -74,11 +76,9 @@ def _place_in_time(steps: list[Step]) -> None:
     for step, start, end in periods:
         if start is not None and end is not None and start <= end:
             whole = last - first or 1
-            step.start, step.length, step.milliseconds = (
-                (start - first) / whole,
-                (end - start) / whole,
-                (end - start) / 1000,
-            )
+            step.start = (start - first) / whole
+            step.length = (end - start) / whole
+            step.milliseconds = (end - start) / 1000
         elif type(latency := step.call.get("latency_ms")) in (int, float) and 0 <= latency < 1e12:  # type: ignore[operator]
             step.milliseconds = latency
 
