@@ -18,7 +18,6 @@ V1 = ROOT / "tests/fixtures/stored/v1"
 def project(folder, write):
     shutil.copytree(V1 / "contracts", folder / "contracts")
     shutil.copytree(V1 / "runs", folder / ".driftgate/runs")
-    write(".driftgate/store.db", lzma.decompress((V1 / "store.db.xz").read_bytes()))
     write("driftgate.yaml", {"contracts": "contracts/*.yaml"})
 
 
@@ -38,7 +37,9 @@ def test_baselines(folder, write, source):
     assert (outcome.baseline_source, len(outcome.broken), outcome.added, outcome.edited) == (source, 10, [], [])
 
 
-def test_the_store(cli):
+@pytest.mark.parametrize("version", ["0002", "0003"])
+def test_the_store(cli, write, version):
+    write(".driftgate/store.db", lzma.decompress((V1 / f"store-{version}.db.xz").read_bytes()))
     assert len(cli("traces", "export").out.splitlines()) == 122
     assert len(cli("datasets", "export", "sft").out.splitlines()) == 96
     assert [key["name"] for key in cli("keys", "list", "-f", "json").json["keys"]] == ["old"]

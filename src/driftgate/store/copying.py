@@ -4,7 +4,7 @@ from sqlalchemy import func, select
 
 from driftgate.errors import DriftgateError
 from driftgate.store import tables
-from driftgate.store.database import Database, in_batches, insert_rows, streamed
+from driftgate.store.database import Database, after_filling, in_batches, insert_rows, streamed
 
 _ROWS_AT_ONCE = 500
 
@@ -25,4 +25,5 @@ def copy_store(source: Database, target: Database) -> dict[str, int]:
         for table in copied:
             for rows in in_batches(streamed(reading, table.select()), _ROWS_AT_ONCE):
                 insert_rows(writing, table, [tuple(row) for row in rows])
+            after_filling(writing, table)
         return {table.name: writing.execute(select(func.count()).select_from(table)).scalar_one() for table in copied}

@@ -260,6 +260,12 @@ def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, 
         connection.exec_driver_sql(statement, tuple(itertools.chain.from_iterable(batch)))
 
 
+def after_filling(connection: Connection, table: Table) -> None:
+    """Until it has statistics, PostgreSQL plans as if the table were still empty."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"ANALYZE {table.name}")
+
+
 def in_batches(items: Iterable[T], size: int = _IN_LIST) -> Iterator[list[T]]:
     iterator = iter(items)
     while batch := list(itertools.islice(iterator, size)):

@@ -21,7 +21,7 @@ from sqlalchemy import (
 )
 
 # The newest migration.
-VERSION = "0006"
+VERSION = "0003"
 metadata = MetaData()
 # Only a key of type INTEGER is SQLite's row id.
 _Seq = BigInteger().with_variant(Integer(), "sqlite")
