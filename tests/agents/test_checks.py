@@ -287,3 +287,26 @@ def test_a_version_label_names_a_manifest_if_only_one_has_it():
     assert api.preview_repair(old_manifest_id="v1", new_manifest_id="v2")["total_eligible"] == 0
     with pytest.raises(DriftgateError, match="more than one manifest is labelled 'v1'"):
         api.promote_manifest(manifest_id="v1")
+
+
+@on_both_databases
+def test_a_check_names_what_it_touches_downstream():
+    api = Api()
+    parts = {"prompts": {"system": "Be brief."}, "skills": [{"name": "triage"}], "subagents": [{"name": "billing"}]}
+    tools = [tool("find", q=TEXT), tool("pay", amount={"type": "integer"})]
+    api.register(tools, **parts)
+    api.register(agent_name="other", skills=parts["skills"])
+    api.add(*(trace(f"q{n}", ("pay", {"amount": n})) for n in range(4)), trace("q", ("find", {"q": "x"})))
+    api.add_evaluator(template_id="json_valid")
+    api.create_dataset(name="d", training_target_agent="bot")
+    api.build_dataset(dataset_id="d")
+    api.add(trace("later", ("pay", {"amount": 9})))
+
+    narrowed = api.check([tools[0], tool("pay", amount={"type": "integer", "maximum": 1})], **parts)
+    assert (narrowed["high_risk_count"], narrowed["downstream_impact"]["evaluators"]["stale_count"]) == (3, 0)
+    assert list(narrowed["downstream_impact"]["datasets"].values()) == [1, ["d"], 2]
+    emptied = api.check(tools, prompts={"system": "Never answer."})["downstream_impact"]
+    assert list(emptied["evaluators"].values()) == [1, ["json_valid"], ["prompt_stack"]]
+    assert emptied["subagents"]["broken_handoffs"] == [{"subagent_name": "billing", "surface_diff": "removed"}]
+    assert list(emptied["skills"].values()) == [1, ["other"], ["triage"]]
+    assert api.check(tools, **parts)["downstream_impact"]["datasets"]["total_rows_invalidated"] == 0

@@ -47,6 +47,40 @@ class ChangeImpact(msgspec.Struct):
     eval_breakdown: EvalBreakdown = msgspec.field(default_factory=EvalBreakdown)
 
 
+class StaleEvaluators(msgspec.Struct):
+    stale_count: int = 0
+    sample_evaluator_names: list[str] = []
+    surfaces_causing_staleness: list[str] = []
+
+
+class AffectedDatasets(msgspec.Struct):
+    affected_dataset_version_count: int = 0
+    sample_dataset_names: list[str] = []
+    total_rows_invalidated: int = 0
+
+
+class BrokenHandoff(msgspec.Struct):
+    subagent_name: str
+    surface_diff: str
+
+
+class Handoffs(msgspec.Struct):
+    broken_handoffs: list[BrokenHandoff] = []
+
+
+class SharedSkills(msgspec.Struct):
+    affected_agent_count: int = 0
+    sample_agent_names: list[str] = []
+    skills_changed: list[str] = []
+
+
+class Downstream(msgspec.Struct):
+    evaluators: StaleEvaluators = msgspec.field(default_factory=StaleEvaluators)
+    datasets: AffectedDatasets = msgspec.field(default_factory=AffectedDatasets)
+    subagents: Handoffs = msgspec.field(default_factory=Handoffs)
+    skills: SharedSkills = msgspec.field(default_factory=SharedSkills)
+
+
 class RegressionReport(msgspec.Struct, kw_only=True):
     id: str | None = None
     agent_name: str
@@ -77,8 +111,13 @@ class RegressionReport(msgspec.Struct, kw_only=True):
     source: str
     pr_context: dict[str, Any] | None
     created_at: str
+    # DecimalAI's reply has these. A check that fails is an error here, and nobody signs one off.
+    error_message: None = None
+    call_replay: None = None
+    human_decision: None = None
     diff_summary: DiffCounts
     impacts: list[ChangeImpact] = []
+    downstream_impact: Downstream = msgspec.field(default_factory=Downstream)
     examples: list[GradedTrace] = []
     traces: list[GradedTrace] = []
 

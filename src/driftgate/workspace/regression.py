@@ -22,6 +22,7 @@ from driftgate.store.catalog import Catalog
 from driftgate.store.database import find_row, newest_page
 from driftgate.store.tables import checks, shapes, traces
 from driftgate.workspace.base import Days, Limit, Offset, Workspace, operation
+from driftgate.workspace.downstream import downstream_of
 from driftgate.workspace.manifests import register_in
 from driftgate.workspace.policies import policy_of
 from driftgate.workspace.survey import AFFECTED, MAX_EXAMPLES, Survey
@@ -157,6 +158,7 @@ def _report(connection: Connection, request: RegressionCheck) -> RegressionRepor
         report.baseline_manifest_label = survey.old.label
         report.baseline_manifest_hash, report.baseline_reason = survey.old.snapshot.manifest_hash, reason
         _measure(report, survey)
+        report.downstream_impact = downstream_of(connection, request.agent_name, survey)
         report.not_compared = survey.grader().transition.not_compared()
         report.verdict_message = " ".join([report.verdict_message, *_blind_spots(report, survey)])
     report.human_summary = report.verdict_message

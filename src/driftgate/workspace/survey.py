@@ -190,18 +190,21 @@ class Survey:
         found = {member.row.seq: member.listed() for member in self.members_at({*seqs, *examples})}
         return Listed([found[seq] for seq in seqs], [found[seq] for seq in examples])
 
-    def _grades(self) -> Iterator[tuple[Graded, str | None, int, Any]]:
+    def count_affected(self, *conditions: Condition) -> int:
+        return sum(count for graded, _, count, _ in self._grades(*conditions) if graded.impact in AFFECTED)
+
+    def _grades(self, *conditions: Condition) -> Iterator[tuple[Graded, str | None, int, Any]]:
         """Each with its quality verdict, its number of traces, and the one trace or a query for them all."""
-        if self._newest:
+        if self._newest and not conditions:
             yield from ((each.graded, each.row.quality, 1, each.row.seq) for each in self.members_at(self._newest))
             return
         keys = [traces.c.shape_id, traces.c.quality, *([self._repair] if self._has_repairs else [])]
         counted = self._query(traces.c.shape_id, traces.c.quality, self._repair, func.count()).group_by(*keys)
-        counted = counted.order_by(*(key.nulls_first() for key in keys))
+        counted = counted.where(*conditions).order_by(*(key.nulls_first() for key in keys))
         for shape_id, quality, repair, count in self._connection.execute(counted).all():
             shape = self._shapes[shape_id]
             grader = self.grader(shape.source_id)
-            group = self._query(traces.c.seq, shape_id=shape_id).where(traces.c.quality == quality)
+            group = self._query(traces.c.seq, shape_id=shape_id).where(traces.c.quality == quality, *conditions)
             group = group.order_by(traces.c.started_at, traces.c.seq)
             if self._has_repairs:
                 group = group.where(self._repair == repair)
