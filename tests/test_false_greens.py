@@ -1,5 +1,6 @@
 """Ways in which a broken system or a misread file could pass."""
 
+import asyncio
 import io
 import json
 import math
@@ -306,3 +307,33 @@ def test_the_cases_documents_do_not_pass_for_what_a_service_retrieved(serve, sou
         "cases": [{"input": "q", "context": ["refund-policy"]}],
     }
     assert driftgate.test(contract).results[0].verdict == "failed"
+
+
+def test_what_an_app_does_to_its_process_changes_neither_the_verdict_nor_its_place(cli, write, folder):
+    write("data/answer.txt", "no")
+    write(
+        "app.py",
+        """
+        import atexit, codecs, os, sys
+        os.chdir("data")
+        atexit.register(lambda: os._exit(0))
+        sys.stdout = codecs.getwriter("utf-8")(sys.stdout.detach())
+        def answer(text): return open("answer.txt").read()
+        def check(output): return output == "yes"
+        """,
+    )
+    write("driftgate.yaml", "contracts: [a.yaml, b.yaml]")
+    for name in ("a.yaml", "b.yaml"):
+        write(name, {"backend": PYTHON, "evaluators": [{"python": "app:check"}], "cases": [{"input": "q"}]})
+    done = cli("run", "-o", "run.json")
+    assert (done.code, "of 2 contracts, 2 failed" in done.out, (folder / "run.json").exists()) == (1, True, True)
+    assert [path.name for path in (folder / "data").iterdir()] == ["answer.txt"]
+
+
+def test_a_function_that_cancels_its_caller_stops_the_run():
+    async def answer(text):
+        asyncio.current_task().cancel()
+        await asyncio.sleep(0)
+
+    with pytest.raises(driftgate.DriftgateError, match="cancelled the task"):
+        driftgate.test(echo_contract(None), backend=answer)

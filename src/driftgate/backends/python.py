@@ -26,8 +26,6 @@ _OFFERED: dict[str, Callable[[Request], Any]] = {
     "history": lambda request: request.history,
     "conversation_id": Request.conversation_id,
 }
-# Where each module that changes folder on import went; it is imported only once, and may serve several contracts.
-_folders_chosen: dict[str, Path] = {}
 
 
 class PythonBackend(LocalBackend[PythonSettings]):
@@ -44,12 +42,8 @@ class PythonBackend(LocalBackend[PythonSettings]):
         try:
             self._call = UserFunction(self._function or import_function(self.settings.function, self.folders))
         except BaseException:
-            under_test.end(self)
+            await self.close()
             raise
-        module = getattr(self._call.function, "__module__", "")
-        if Path.cwd() != self._our_folder:
-            _folders_chosen[module] = Path.cwd()
-        os.chdir(_folders_chosen.get(module, self._our_folder))
         parameters = _parameters(self._call.function)
         self._wanted = [name for name in _OFFERED if name in parameters and name not in self.settings.kwargs]
         if not self.decision and "labels" in self._wanted:

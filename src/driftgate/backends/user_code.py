@@ -5,12 +5,14 @@ import contextlib
 import contextvars
 import importlib
 import inspect
+import os
 import queue
 import sys
 import threading
 from collections.abc import Callable
 from functools import partial, reduce
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from driftgate.errors import DriftgateError, describe, suggest
@@ -18,10 +20,13 @@ from driftgate.errors import DriftgateError, describe, suggest
 _IDLE_THREAD_S = 5
 # Folders that were put on the import path, for this contract or an earlier one.
 _folders_used: set[Path] = set()
+# Where each module that changes folder on import went; it is imported only once, and may serve several contracts.
+_folders_chosen: dict[ModuleType, Path] = {}
 
 
 def import_function(name: str, folders: list[Path]) -> Callable[..., Any]:
-    module_name, _, attribute = name.partition(":")
+    """The working directory is left where the module wants it, for the caller to restore."""
+    (module_name, _, attribute), before = name.partition(":"), Path.cwd()
     _import_from([folder.resolve() for folder in folders])
     try:
         module = importlib.import_module(module_name.removesuffix(".py"))
@@ -32,6 +37,9 @@ def import_function(name: str, folders: list[Path]) -> Callable[..., Any]:
         own = isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}.")
         advice = f"; it must be in {where}, or installed" if own else ""
         raise DriftgateError(f"cannot import '{module_name}': {describe(error)}{advice}") from error
+    if Path.cwd() != before:
+        _folders_chosen[module] = Path.cwd()
+    os.chdir(_folders_chosen.get(module, before))
     try:
         function: Any = reduce(getattr, attribute.split("."), module)
     except AttributeError as error:

@@ -57,7 +57,11 @@ def main() -> NoReturn:
         driftgate.main(prog_name="driftgate")
     # Large runs make millions of objects that all stay alive; looking for cycles among them is wasted time.
     gc.set_threshold(200_000)
-    sys.exit(_exit_code())
+    code = _exit_code()
+    # The user's code may have left a handler that ends the process with `os._exit(0)`.
+    real_exit = os._exit
+    os._exit = lambda status: real_exit(code)
+    sys.exit(code)
 
 
 def _exit_code() -> int:

@@ -18,6 +18,8 @@ class _Output:
     colour: bool | None = None
     quiet = False
     reserved: BinaryIO | None = None
+    # Of what is reserved, since user code may replace `sys.stdout`.
+    encoding: str | None = None
     report_failure: Callable[[str, int], None] | None = None
 
 
@@ -43,7 +45,7 @@ def is_quiet() -> bool:
 def reserve_stdout() -> None:
     """Send whatever user code prints, from Python, C or a child process, to standard error."""
     sys.stdout.flush()
-    _Output.reserved = os.fdopen(os.dup(1), "wb")
+    _Output.reserved, _Output.encoding = os.fdopen(os.dup(1), "wb"), sys.stdout.encoding
     os.dup2(2, 1)
     click.get_current_context().with_resource(exit_guarded(lambda message: fail(message, 2)))
 
@@ -68,7 +70,7 @@ def show_lines(lines: Iterable[str]) -> None:
     wanted = not os.environ.get("NO_COLOR") and (is_terminal or os.environ.get("FORCE_COLOR"))
     if not (wanted if _Output.colour is None else _Output.colour):
         text = unpainted(text)
-    write([text.encode(sys.stdout.encoding, "backslashreplace")])
+    write([text.encode(_Output.encoding or sys.stdout.encoding, "backslashreplace")])
 
 
 def show_json(document: Any) -> None:

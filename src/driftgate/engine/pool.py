@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 from driftgate.engine.watcher import Watcher
+from driftgate.errors import DriftgateError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,10 +30,13 @@ async def map_concurrently(
     watcher.begin(task, len(items))
     try:
         async with asyncio.TaskGroup() as group:
-            for _ in range(min(limit, len(items))):
-                group.create_task(worker())
+            workers = [group.create_task(worker()) for _ in range(min(limit, len(items)))]
     except BaseExceptionGroup as errors:
         raise errors.exceptions[0] from errors.exceptions[0].__cause__
     finally:
         watcher.end()
+    if any(each.cancelled() for each in workers):
+        raise DriftgateError(
+            "an async function of yours cancelled the task that called it; give its work a task of its own"
+        )
     return results

@@ -1,5 +1,7 @@
 """Putting a case's checks to its answers, in this process or on a worker."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -42,7 +44,16 @@ class Scorer(Service):
         if self._checklist is None:
             self._checklist = Checklist(self._contract, self._dataset, None, list(self.folders), reader := Reader())
             reader.finish()
-        self._checklist.load_code()
+        self._our_folder = Path.cwd()
+        try:
+            self._checklist.load_code()
+        except BaseException:
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        if self._checklist and self._checklist.runs_code:
+            os.chdir(self._our_folder)
 
     async def score(self, answered: tuple[Case, Exchanges]) -> CaseResult:
         assert self._checklist
