@@ -272,3 +272,9 @@ def test_credentials_under_other_usual_names_are_not_stored(folder, monkeypatch,
     driftgate.test(echo_contract(None, 1), backend=lambda text: "login failed for q7Zx81Kq0pLm4T")
     assert b"login failed for [REDACTED]" in stored_bytes(folder)
     assert b"q7Zx81Kq0pLm4T" not in stored_bytes(folder)
+
+
+@pytest.mark.parametrize("start", ["asyncio.run(asyncio.sleep(0))", "asyncio.get_running_loop()"])
+def test_an_app_may_run_an_event_loop_or_need_one_as_it_loads(cli, write, start):
+    write("app.py", f"import asyncio\n{start}\ndef answer(text): return text")
+    assert cli("test", write("c.json", echo_contract({"provider": "python", "function": "app:answer"}))).code == 0

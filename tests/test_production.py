@@ -87,7 +87,7 @@ def test_records_as_applications_write_them(check, fields):
         ({"outcom": "a"}, "did you mean 'outcome'"),
         ({"outcome": "a", "outcome_correct": False}, "contradicts"),
         ({"action": "accept", "fallback": True}, "contradicts"),
-        ({"timestamp": "02/01/2027"}, "02/01/2027"),
+        ({"timestamp": "02/01/2027"}, "timestamp: expected ISO 8601"),
         ({"latency_ms": "inf"}, "latency_ms"),
         ({"probabilities": {"a": "nan", "b": 1}}, "not a number"),
         ({"id": "record-1"}, "used before"),

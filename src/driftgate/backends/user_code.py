@@ -9,6 +9,7 @@ import os
 import queue
 import sys
 import threading
+import warnings
 from collections.abc import Callable
 from functools import partial, reduce
 from pathlib import Path
@@ -29,7 +30,7 @@ def import_function(name: str, folders: list[Path]) -> Callable[..., Any]:
     (module_name, _, attribute), before = name.partition(":"), Path.cwd()
     _import_from([folder.resolve() for folder in folders])
     try:
-        module = importlib.import_module(module_name.removesuffix(".py"))
+        module = _imported(module_name.removesuffix(".py"))
     except KeyboardInterrupt:
         raise
     except BaseException as error:
@@ -49,6 +50,20 @@ def import_function(name: str, folders: list[Path]) -> Callable[..., Any]:
     if not callable(function):
         raise DriftgateError(f"'{name}' is not a function")
     return function  # type: ignore[no-any-return]
+
+
+def _imported(name: str) -> ModuleType:
+    """Some modules need a running event loop as they load, as under uvicorn, and others run one of their own."""
+    try:
+        return importlib.import_module(name)
+    except RuntimeError as error:
+        if "event loop" not in str(error):
+            raise
+        warnings.filterwarnings("ignore", "coroutine .* was never awaited", module=__name__)
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1, initializer=lambda: asyncio.set_event_loop(asyncio.new_event_loop())) as thread:
+        return thread.submit(importlib.import_module, name).result()
 
 
 def _import_from(folders: list[Path]) -> None:

@@ -65,6 +65,13 @@ def record_from(row: Any, spellings: Mapping[str, str]) -> Record:
     return decode_record(encode(fields))
 
 
+def _moment(written: str) -> datetime:
+    try:
+        return datetime.fromisoformat(written)
+    except ValueError:
+        raise ValueError(f"timestamp: expected ISO 8601, as 2027-01-02T08:00:00Z, found {preview(written)}") from None
+
+
 class Normaliser:
     """Checks a record against its contract, and fills in what follows from the rest. A fault is a ValueError."""
 
@@ -104,7 +111,7 @@ class Normaliser:
             record.outcome_correct = correct
         if record.fallback is not None and record.action and record.fallback != (record.action == "fallback"):
             raise ValueError(f"fallback contradicts the action '{record.action}'")
-        if record.timestamp is not None and (moment := datetime.fromisoformat(record.timestamp)).tzinfo is None:
+        if record.timestamp is not None and (moment := _moment(record.timestamp)).tzinfo is None:
             record.timestamp = f"{moment.isoformat()}+00:00"
         name = record.id = f"record-{position}" if record.id is None else str(record.id)
         if not name or name in self._ids:
