@@ -278,3 +278,22 @@ def test_credentials_under_other_usual_names_are_not_stored(folder, monkeypatch,
 def test_an_app_may_run_an_event_loop_or_need_one_as_it_loads(cli, write, start):
     write("app.py", f"import asyncio\n{start}\ndef answer(text): return text")
     assert cli("test", write("c.json", echo_contract({"provider": "python", "function": "app:answer"}))).code == 0
+
+
+@pytest.mark.parametrize(
+    ("body", "path", "said"),
+    [
+        (b"fine", ".", "fine"),
+        (b"<html>Sign in", ".", "not JSON"),
+        (b'{"text": "", "errors": ["no index"]}', "text", "no index"),
+        (b'{"text": "fine", "score": NaN}', "text", "NaN is not a JSON value"),
+    ],
+)
+def test_what_web_frameworks_reply(serve, body, path, said):
+    url = serve(lambda seen: (200, body, {"Content-Type": "text/html", "Set-Cookie": "a=" + "x" * 9000})).url
+    try:
+        record = driftgate.test(echo_contract({"provider": "http", "url": url, "response": {"output": path}}, 1))
+    except driftgate.DriftgateError as error:
+        assert said in str(error)
+    else:
+        assert record.results[0].output == said

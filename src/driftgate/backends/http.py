@@ -109,8 +109,14 @@ class HttpBackend(Backend[S]):
         return mapped
 
 
+def _is_plain_text(response: Response) -> bool:
+    """Flask and Express call any text HTML. A real page is more likely a login form than an answer."""
+    kind = response.headers.get("content-type", "")
+    return kind.startswith("text/plain") or (kind.startswith("text/html") and response.text.lstrip()[:1] not in '<{["')
+
+
 def _picked(response: Response, paths: ResponsePaths) -> Answer:
-    if paths.output == "." and response.headers.get("content-type", "").startswith("text/plain"):
+    if paths.output == "." and _is_plain_text(response):
         return Answer(response.text)
     reply, fields = response.json(), {}
     for part, path in msgspec.structs.asdict(paths).items():
@@ -122,5 +128,6 @@ def _picked(response: Response, paths: ResponsePaths) -> Answer:
                 keys = f"; its keys are {', '.join(list(reply)[:10])}" if isinstance(reply, dict) else ""
                 raise InvalidResponse(f"the reply has nothing at '{path}' (response.output){keys}") from None
     if not fields["output"]:
-        wire.refuse_error(reply)
+        for key in ("error", "errors"):
+            wire.refuse_error(reply, key)
     return wire.to_answer(fields)

@@ -42,10 +42,10 @@ def question(request: Request, decision: Decision | None, model: str | None, lab
     return asked
 
 
-def refuse_error(reply: Any) -> None:
+def refuse_error(reply: Any, key: str = "error") -> None:
     """Some services report a failure with status 200, beside an empty or stand-in answer."""
-    if type(reply) is dict and reply.get("error"):
-        raise BackendError(f"the reply has an `error`: {preview(reply['error'], 200)}")
+    if type(reply) is dict and reply.get(key):
+        raise BackendError(f"the reply has `{key}`: {preview(reply[key], 200)}")
 
 
 def read_reply(reply: Any, decision: Decision | None) -> Answer:

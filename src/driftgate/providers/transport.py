@@ -20,6 +20,7 @@ from driftgate.version import __version__
 _TOKEN = re.compile(r"(?=[a-zA-Z]*\d)[a-zA-Z\d]{12,}")
 
 MAX_REPLY_BYTES = 64_000_000
+_MAX_HEADER_BYTES = 65_536
 _CONNECT_TIMEOUT_S = 10
 # Below the five seconds after which common servers drop an idle connection.
 _KEEP_ALIVE_S = 4
@@ -47,7 +48,9 @@ class Response(NamedTuple):
         try:
             return json_text.parse(self.text)
         except json_text.BadJson as error:
-            raise InvalidResponse(f"the reply is not JSON ({self.headers.get('content-type', 'no type')})") from error
+            # The body itself is never shown.
+            kind, why = self.headers.get("content-type", "no type"), str(error).partition(", near ")[0]
+            raise InvalidResponse(f"the reply is not JSON ({kind}): {why}") from error
 
 
 def from_environment(variable: str) -> str:
@@ -100,6 +103,7 @@ class Transport:
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers=headers,
+            max_field_size=_MAX_HEADER_BYTES,
             timeout=aiohttp.ClientTimeout(connect=min(_CONNECT_TIMEOUT_S, settings.timeout_s * 0.9)),
         )
         self._proxy = _proxy_for(self._target)
