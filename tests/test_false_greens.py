@@ -337,3 +337,17 @@ def test_a_function_that_cancels_its_caller_stops_the_run():
 
     with pytest.raises(driftgate.DriftgateError, match="cancelled the task"):
         driftgate.test(echo_contract(None), backend=answer)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {"input": "q", "tool_calls": ["lookup"]},
+        {"turns": [{"user": "q", "tool_calls": ["lookup"]}]},
+        {"input": "q", "tool_args_valid": "agent.yaml"},
+        {"input": "q", "not_contain": "sorry"},
+    ],
+)
+def test_a_check_beside_the_input_is_not_taken_for_data(case):
+    (problem,) = problems({"backend": PYTHON, "evaluators": ["json_valid"], "cases": [case]})
+    assert "under `evaluators`" in problem

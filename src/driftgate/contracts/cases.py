@@ -55,7 +55,8 @@ FIELDS = {name: name for name in Case.__struct_fields__ if name != "soft_label"}
 # Keys that mean a check. Anywhere but under `evaluators`, that check would silently not run.
 _CHECKS_UNDER_INPUT = frozenset({"evaluators", "assert", "contains", "not_contains", "regex_match"})
 _CHECKS = _CHECKS_UNDER_INPUT | {"checks", "equals", "length_check", "json_valid", "json_schema", "json_match"}
-_CHECKS |= {"judge", "factuality", "faithfulness", "pairwise"}
+_CHECKS |= {"judge", "factuality", "faithfulness", "pairwise", "tool_args_valid", "not_contain", "assertions"}
+_CALLS_WITHOUT_OUTPUT = "is a record that goes with `output`; to require these calls, list it under `evaluators`"
 _NEAR_MISS = 0.8
 
 
@@ -155,6 +156,8 @@ class CaseMaker:
                 "input": [turn.user for turn in turns],
                 "expected": expected if any(e is not None for e in expected) else None,
             }
+        elif "tool_calls" in fields and "output" not in fields:
+            faults.append(("tool_calls", _CALLS_WITHOUT_OUTPUT))
         if faults or "input" not in fields:
             raise BadCase(faults or [("input", "missing or empty; every case needs one")])
         if self._labels and type(soft_label := fields.get("expected")) is dict:
@@ -260,6 +263,8 @@ def _turn(written: Any, number: int) -> Turn:
         raise ValueError(f"turn {number} has the unknown key '{name}'; {suggest(name, Turn.__struct_fields__)}")
     if "user" not in fields:
         raise ValueError(f"turn {number} needs `user`, what the user says")
+    if "tool_calls" in fields and "output" not in fields:
+        raise ValueError(f"turn {number}: tool_calls {_CALLS_WITHOUT_OUTPUT}")
     calls = normal_calls(plain(fields["tool_calls"])) if "tool_calls" in fields else None
     return Turn(
         _text(fields["user"]),
