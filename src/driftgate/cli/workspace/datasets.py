@@ -10,7 +10,7 @@ from driftgate.cli import console, options
 from driftgate.cli.workspace import common
 from driftgate.errors import DriftgateError
 
-_CHANGES = ["tool", "prompt", "model", "output", "skill", "subagent", "workflow", "guardrail", "context", "behavioral"]
+_CHANGES = "tool prompt model output skill subagent workflow guardrail context behavioral environment"
 _version = options.together(
     click.argument("dataset_id"),
     click.option("--version", "-v", "version_id", default="latest", help="latest, v3, 3 or an id."),
@@ -90,7 +90,9 @@ def show(dataset_id: str, as_json: bool) -> None:
 @click.option("--verdict", "allowed_verdicts", type=common.VERDICTS, multiple=True, help="By default, keep and repair.")
 @click.option("--only-passing", is_flag=True, help="Leave out unscored traces, as well as failing ones.")
 @click.option("--min-eval-score", type=click.FloatRange(0, 1), help="The lowest quality average.")
-@click.option("--ignore-change", "ignore_changes", type=click.Choice(_CHANGES), multiple=True, help="Repeatable.")
+@click.option(
+    "--ignore-change", "ignore_changes", type=click.Choice(_CHANGES.split()), multiple=True, help="Repeatable."
+)
 @click.option("--validation-share", type=click.FloatRange(0, 1, max_open=True), help="Set this share of rows aside.")
 @click.option("--per-call", is_flag=True, help="A row for each model call, in place of each trace.")
 @click.option("--include-test-cases", is_flag=True, help="Also traces that became a contract's cases.")
