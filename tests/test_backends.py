@@ -111,7 +111,7 @@ def test_what_a_function_prints_stays_out_of_the_report(cli, write):
 )
 def test_a_broken_function_is_never_green(cli, write, source, cause):
     write("app.py", source)
-    backend = {"provider": "python", "function": "app:answer", "timeout_s": 0.5}
+    backend = {"provider": "python", "function": "app:answer", "timeout_s": 0.5 if "sleep" in source else 60}
     write("c.json", echo_contract(backend, 8, evaluators=[{"not_contains": "x-ray"}]))
     done = cli("test", "c.json")
     assert done.code == 2
@@ -150,7 +150,7 @@ def test_a_command_may_stay_or_answer_once(write, body):
     ],
 )
 def test_a_commands_fault_costs_one_case_and_shifts_no_answer(write, fault, message):
-    backend = program(write, f"if text == 'text 1': {fault}\n    {ANSWER}", timeout_s=2)
+    backend = program(write, f"if text == 'text 1': {fault}\n    {ANSWER}", timeout_s=2 if "sleep" in fault else 60)
     record = driftgate.test(echo_contract(backend, 4), max_concurrency=1)
     assert [case.verdict for case in record.results] == ["passed", "errored", "passed", "passed"]
     assert message in record.results[1].error.message

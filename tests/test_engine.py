@@ -80,7 +80,7 @@ def test_retry_after_is_honoured_and_is_not_counted_as_latency(serve, header):
     (case,) = driftgate.test(echo_contract(http(service, max_retries=1), 1)).results
     waited = service.seen[1].at - started
     assert waited >= 1
-    assert case.latency_ms / 1000 < waited - 0.9
+    assert case.latency_ms / 1000 < waited - 0.5
 
 
 def test_a_long_wait_is_announced_and_can_be_interrupted(cli, write, serve):

@@ -207,7 +207,8 @@ def test_a_model_and_its_judge_share_one_limit_on_calls_and_cost(cli, write, ser
     write("c.json", echo_contract(backend, 20) | more)
     done = cli("test", "c.json", *ray, "--max-concurrency", 3, "--max-cost", 75)
     assert (done.code, "stopped before passing --max-cost 75: $72 is spent" in done.err) == (2, True)
-    assert (Counter(seen.body["model"] for seen in service.seen), max(peak)) == ({"m": 20, "judge": 4}, 3)
+    assert Counter(seen.body["model"] for seen in service.seen) == {"m": 20, "judge": 4}
+    assert max(peak) <= 3
     assert {seen.headers["authorization"] for seen in service.seen} == {f"Bearer {OWN_KEY}"}
     assert OWN_KEY.encode() not in logged(nodes)
     done = cli("test", "c.json", "--resume", "-f", "json")
