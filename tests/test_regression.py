@@ -470,3 +470,10 @@ def test_a_run_alone_replaces_a_last_pass_that_a_new_gate_cannot_use(write, kind
     assert "--no-baseline` starts afresh" in driftgate.run().errors[0].error
     assert driftgate.run(baseline=False).passed
     assert driftgate.run().runs[0].regression.baseline_source == "last_passing"
+
+
+@pytest.mark.parametrize("off", [{"baseline": "none"}, {"gate": False}])
+def test_regression_gates_that_are_switched_off_do_not_lift_the_default_bar(write, off):
+    cases = [{"input": "q", "expected": "a", "output": {"a": 0.1, "b": 0.9}}]
+    write("decguard.yaml", {"decision": DECISION, "cases": cases, "regression": {"max_accuracy_drop": 0} | off})
+    assert driftgate.run().exit_code == 1

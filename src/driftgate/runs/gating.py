@@ -136,7 +136,7 @@ def _run_sets_a_bar(record: RunRecord) -> bool:
         return False
     from driftgate.runs.regression import has_own_verdict
 
-    is_compared = outcome.settings.gate and any(case.before for case in record.results)
+    is_compared = any(case.before for case in record.results)
     return is_compared or not has_own_verdict(outcome.settings, is_decision=True)
 
 

@@ -35,7 +35,9 @@ def diff_gates(settings: Regression) -> Regression | None:
 
 
 def has_own_verdict(settings: Regression, *, is_decision: bool) -> bool:
-    return is_decision and bool((gates := diff_gates(settings)) and gates.looks_at_answers)
+    """Gates that are switched off do not replace the default bar."""
+    is_on = settings.gate and settings.baseline != "none"
+    return is_decision and is_on and bool((gates := diff_gates(settings)) and gates.looks_at_answers)
 
 
 class Verdict:
