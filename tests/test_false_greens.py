@@ -330,6 +330,11 @@ def test_what_an_app_does_to_its_process_changes_neither_the_verdict_nor_its_pla
     assert [path.name for path in (folder / "data").iterdir()] == ["answer.txt"]
 
 
+def test_a_thread_that_never_ends_does_not_hold_the_verdict_back(cli, write):
+    write("app.py", "import threading\nthreading.Thread(target=threading.Event().wait).start()\nanswer = str.upper")
+    assert cli("test", write("c.json", echo_contract(PYTHON))).code == 1
+
+
 def test_a_function_that_cancels_its_caller_stops_the_run():
     async def answer(text):
         asyncio.current_task().cancel()

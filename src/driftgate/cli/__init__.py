@@ -3,11 +3,11 @@
 import errno
 import gc
 import os
-import sys
 from typing import NoReturn
 
 import click
 
+from driftgate.backends.exit_guard import exit_with
 from driftgate.cli import (
     baselines,
     console,
@@ -57,11 +57,7 @@ def main() -> NoReturn:
         driftgate.main(prog_name="driftgate")
     # Large runs make millions of objects that all stay alive; looking for cycles among them is wasted time.
     gc.set_threshold(200_000)
-    code = _exit_code()
-    # The user's code may have left a handler that ends the process with `os._exit(0)`.
-    real_exit = os._exit
-    os._exit = lambda status: real_exit(code)
-    sys.exit(code)
+    exit_with(_exit_code())
 
 
 def _exit_code() -> int:
