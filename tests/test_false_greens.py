@@ -356,3 +356,9 @@ def test_a_function_that_cancels_its_caller_stops_the_run():
 def test_a_check_beside_the_input_is_not_taken_for_data(case):
     (problem,) = problems({"backend": PYTHON, "evaluators": ["json_valid"], "cases": [case]})
     assert "under `evaluators`" in problem
+
+
+def test_a_stand_in_for_an_answer_that_came_too_late_is_no_answer(write):
+    write("app.py", "import asyncio\nasync def answer(text):\n try: await asyncio.Future()\n except: return text")
+    with pytest.raises(driftgate.DriftgateError, match="no complete answer"):
+        driftgate.test(echo_contract(PYTHON | {"timeout_s": 0.01}))

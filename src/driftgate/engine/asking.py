@@ -100,12 +100,15 @@ class Asker(Service):
         deadline = asyncio.timeout(self._timeout_s)
         try:
             async with deadline:
-                return await send(request)
-        except TimeoutError as error:
+                answer = await send(request)
+        except TimeoutError:
             if not deadline.expired():
                 raise
+        # A bare `except:` in the user's code may have answered the cancellation with a stand-in.
+        if deadline.expired():
             message = f"no complete answer within {self._timeout_s:g} s; {self._backend.timeout_advice}"
-            raise BackendError(message, kind="timeout", retry=self._backend.retries_timeouts) from error
+            raise BackendError(message, kind="timeout", retry=self._backend.retries_timeouts)
+        return answer
 
 
 class _Uncompiled(Backend[Any]):
