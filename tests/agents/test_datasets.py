@@ -219,6 +219,9 @@ def test_a_push_is_private_and_refuses_a_public_repository(cli, folder):
         *((form, "aB3" * 10) for form in ("my key is {}", "/a?sig={}&b", "SHOP_KEY={}", '{{"key": "{}"}}')),
         *(("Try {}", start + "abc" * 10) for start in ("sk-", "r8_1", "pplx-1", "tvly-1", "lsv2_pt_1", "nvapi-1")),
         ("https://hooks.slack.com/services/{}", "T0000000/B0000000/" + "aB3" * 8),
+        *((form, "4155550134") for form in ("contact_phone={}", "{{'customerPhone': {}}}", "Telephone: {}")),
+        ("To={}&Body=Hi", "%2B14155550134"),
+        ("CORP\\{}", "ann@example.com"),
         ("call {} now", "+1-415-555-0137x12"),
         ("call {}--", "415–555–0136 ext. 9"),
     ],
@@ -243,6 +246,17 @@ def test_looking_for_cues_first_hides_no_less(monkeypatch):
     assert list(map(Masker().text, texts)) == masked != texts
 
 
+def test_what_a_tool_call_names_is_masked_wherever_its_conversation_repeats_it():
+    api = Api()
+    calls = ("log_in", {"phone": "415-555-0134", "password": "hunter2!x"}), ("text", {"to": 4155550134})
+    api.add(trace("4155550134 and hunter2!x", *calls, answer="Sent to 4155550134, for order 41555501349."))
+    assert built(api)["masked"] == {"key": 2, "email": 0, "phone": 4}
+    (row,) = api.export_dataset(dataset_id="d")
+    (case,) = api.cases_from_traces(agent_name="bot")["cases"]
+    assert row["messages"][1]["content"] == case["input"] == "<PHONE_1> and <KEY_1>"
+    assert row["messages"][-1]["content"] == case["expected"] == "Sent to <PHONE_1>, for order 41555501349."
+
+
 def test_a_password_may_be_a_number():
     assert Masker().value({"password": 123456, "token": 7}) == {"password": "<KEY_1>", "token": 7}
 
@@ -257,6 +271,7 @@ def test_a_copy_of_a_test_case_stays_out_too():
 def test_ordinary_text_is_not_masked():
     for text in (
         "Your order number is 98765 43210",
+        "Tell me about 12345678, my iPhone order 7654321",
         "My phone 2026-03-02 order",
         "key: 0f8fad5b-d9cb-469f-a165-70867728950e",
     ):

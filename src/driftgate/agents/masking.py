@@ -21,7 +21,7 @@ _KEY = r"""(?:sk|pk|rk|dai_sk|dai_pk|gsk|hf|gh[pousr]|github_pat|glpat|xox[abprs
     | SG\.[\w-]{16,}\.[\w-]{16,} | ya29\.[\w-]{20,}"""
 _DASH = r"\u2010-\u2015-"
 _GAP = rf"\ \u00a0.{_DASH}"
-_PHONE = rf"""(?: \+\d(?:[(){_GAP}]{{0,2}}\d){{7,14}}
+_PHONE = rf"""(?: (?:\+|%2[bB])\d(?:[(){_GAP}]{{0,2}}\d){{7,14}}
     | (?:1[{_GAP}]?)?(?:\(\d{{3}}\)[{_GAP}]?|\d{{3}}[{_GAP}])\d{{3}}[{_GAP}]\d{{4}}
     | \(?0[1-9]\d{{1,3}}\)?[ /-]\d{{3,4}}[ -]?\d{{3,4}} | 0[1-9](?:[ .]\d\d){{4}} | 0[1-9]\d{{8,9}}
     | \(\d\d\)\ ?\d{{4,5}}[ -]\d{{4}} | 00[1-9]\d{{0,2}}(?:\ \d{{2,4}}){{3,4}}
@@ -29,7 +29,7 @@ _PHONE = rf"""(?: \+\d(?:[(){_GAP}]{{0,2}}\d){{7,14}}
 # A match starts at a word's edge, or after an escaped line break in JSON text, but never inside an escape.
 _SENSITIVE = re.compile(
     rf"""(?P<pem>-----BEGIN\ [A-Z ]*PRIVATE\ KEY[A-Z ]*-----(?:[^-]|-(?!----))*+(?:-----END\ [A-Z ]*-----)?)
-    | (?:(?<![{_WORD}\\.+%-])|(?<=\\[nrt])|(?<=[{_LETTER}][.-])) (?:
+    | (?:(?<![{_WORD}\\.+%-])|(?<=\\[nrt])|(?<=\\)(?![nrt]|u[0-9a-fA-F]{{4}})|(?<=[{_LETTER}][.-])) (?:
         (?=[^\s@]{{0,200}}?(?:@|%40|\\u0040))(?P<email>{_EMAIL})
         | (?P<key>{_KEY}) | (?<!-)(?P<phone>{_PHONE}(?!-?[{_WORD}]))
     )""",
@@ -50,7 +50,9 @@ _SECRET_WORDS = r"""(?:api|access|secret|private|auth|subscription|signing|encry
 _RANDOM = r"(?=[a-z]{0,200}\d)(?=\d{0,200}[a-z])[a-z\d]{20,}[\w%+/=-]*"
 # Without separators, only the words before a number tell a phone from an order.
 _NAMED = re.compile(
-    rf"""(?i)\b(?:{_PHONE_WORDS}|cell|tel|(?:call|text|reach|ring)\ (?:me|us)|my\ number)[a-z_ ]{{0,12}}\W{{0,5}}
+    rf"""(?i)(?:(?<![a-z]) | (?-i:(?<=[a-z][a-z])(?=[A-Z])))
+        (?:{_PHONE_WORDS}|tele(?:ph|f)on|cell(?:phone|ular)|(?:cell|tel)(?![a-z])
+            |(?:call|text|reach|ring)\ (?:me|us)|my\ number) [a-z_ ]{{0,12}}\W{{0,5}}
         (?!\d{{4}}-\d\d-\d\d\b)(?P<phone>\d(?:[ -]?\d){{6,14}})(?=x\d|\b)
     | (?:key|\bsig|signature|session)(?:\ is)?[ :="'\\]{{1,6}}(?P<random>{_RANDOM})
     | (?:{_SECRET_WORDS}) (?:\\?["'])? (?:[ \t]{{0,20}}(?P<sign>=>|[:=])[ \t]{{0,20}} | \ is:?\ ) (?:
@@ -78,7 +80,7 @@ _MOST_REMEMBERED, _LONGEST_REMEMBERED = 1000, 50_000
 def _identity(kind: str, value: str) -> str:
     if kind == "email":
         return unquote(re.sub(r"\\u(\w{4})", lambda escape: chr(int(escape[1], 16)), value)).lower()
-    return re.sub(r"\D", "", value) if kind == "phone" else value
+    return re.sub(r"\D", "", unquote(value)) if kind == "phone" else value
 
 
 class Masker:
@@ -90,12 +92,32 @@ class Masker:
         self._redactor = Redactor()
         # Every row repeats the system prompt, the keys of objects and, in a conversation, the earlier turns.
         self._clean: set[str] = set()
+        # The phone numbers and keys of the row in hand, with their kinds.
+        self._found: dict[str, str] = {}
+        self._repeats: re.Pattern[str] | None = None
+
+    def row(self, parts: Any, clues: Any = None) -> Any:
+        """As `value`. A user may give a bare number or password that only a tool call, here or in `clues`, names."""
+        counts, self._found = self.counts.copy(), {}
+        self.value(clues)
+        self.counts = counts.copy()
+        masked = self.value(parts)
+        written = as_text(masked) if self._found else ""
+        if repeated := sorted((each for each in self._found if as_text([each])[2:-2] in written), key=len):
+            self.counts = counts
+            self._repeats = re.compile(rf"(?<![{_WORD}])(?:{'|'.join(map(re.escape, repeated[::-1]))})(?![{_WORD}])")
+            masked, self._repeats = self.value(parts), None
+        return masked
 
     def _placeholder(self, kind: str, value: str) -> str:
         if _PLACEHOLDER.fullmatch(value):
             return value
         known = self._numbers[kind]
         self.counts[kind] += 1
+        if kind == "phone":
+            self._found |= dict.fromkeys((value, _identity(kind, value)), kind)
+        elif kind == "key" and could_be_secret(value):
+            self._found[value] = kind
         return f"<{kind.upper()}_{known.setdefault(_identity(kind, value), len(known) + 1)}>"
 
     def _last_group(self, match: re.Match[str]) -> str:
@@ -116,7 +138,7 @@ class Masker:
         return self._last_group(match)
 
     def text(self, text: str) -> str:
-        if text in self._clean:
+        if text in self._clean and not self._repeats:
             return text
         if (masked := self._masked(text)) == text and len(text) <= _LONGEST_REMEMBERED:
             if len(self._clean) == _MOST_REMEMBERED:
@@ -137,7 +159,11 @@ class Masker:
             text = _IN_PLACE.sub(self._last_group, text)
         if any(cue.search(text) for cue in _SENSITIVE_CUES):
             text = _SENSITIVE.sub(self._last_group, text)
-        return _NAMED.sub(self._named, text) if _NAMED_CUE.search(lower) else text
+        if _NAMED_CUE.search(lower):
+            text = _NAMED.sub(self._named, text)
+        if self._repeats:
+            text = self._repeats.sub(lambda match: self._placeholder(self._found[match[0]], match[0]), text)
+        return text
 
     def value(self, value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
@@ -149,6 +175,8 @@ class Masker:
             return [self.value(item, name) for item in value]
         if type(value) in (str, int) and _PHONE_NAME.search(name) and _PHONE_VALUE.fullmatch(str(value)):
             return self._placeholder("phone", str(value))
+        if self._repeats and type(value) is int and self._repeats.fullmatch(str(value)):
+            return self.text(str(value))
         if not isinstance(value, str):
             return self._placeholder("key", str(value)) if type(value) is int and _PASSWORD.search(name) else value
         is_secret = value and (is_secret_name(name) or _SECRET_ENDING.search(name))

@@ -155,10 +155,15 @@ def tool_definitions(manifest: Manifest) -> list[dict[str, Any]]:
 
 
 def mask(row: Row, masker: Masker) -> None:
-    for message in (message for key, messages in row.items() if key != "tools" for message in messages):
-        message["content"] = message["content"] and masker.text(message["content"])
-        for call in message.get("tool_calls", ()):
-            call["function"]["arguments"] = as_text(masker.value(read_arguments(call["function"]["arguments"])))
+    messages = [message for key, listed in row.items() if key != "tools" for message in listed]
+    calls = [call["function"] for message in messages for call in message.get("tool_calls", ())]
+    contents, arguments = masker.row(
+        [[message["content"] for message in messages], [read_arguments(call["arguments"]) for call in calls]]
+    )
+    for message, content in zip(messages, contents, strict=True):
+        message["content"] = content
+    for call, masked in zip(calls, arguments, strict=True):
+        call["arguments"] = as_text(masked)
 
 
 def reshaped(row: Row, shape: RowShape) -> Row:

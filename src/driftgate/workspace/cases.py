@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from sqlalchemy import Connection, select
 
+from driftgate.agents.calls import tool_calls
 from driftgate.agents.masking import Masker
 from driftgate.agents.traces import days_ago, read_trace
 from driftgate.errors import DriftgateError
@@ -79,7 +80,8 @@ def cases_from_traces(workspace: Workspace, request: CasesFromTraces) -> TraceCa
                 seen.add(str(given))
                 is_trusted = row.quality != "fail" and not trace.answer_is_cut
                 said = {"input": given} | ({"expected": trace.answer} if is_trusted else {})
-                said = said if request.keep_personal_data else masker.value(said)
+                if not request.keep_personal_data:
+                    said = masker.row(said, clues=[call.args for call in tool_calls(trace)])
                 found.cases.append(
                     {"id": f"trace-{row.id}", **said, "tags": ["trace"], "metadata": {"trace_id": row.id}}
                 )
