@@ -493,3 +493,41 @@ def test_a_manifest_that_was_edited_under_its_old_hashes_does_not_pass(api):
     snapshot["components"][0]["schema_json"]["input_schema"] = lower
     with pytest.raises(DriftgateError, match="plain form"):
         api.regression_check(agent_name="bot", candidate=snapshot)
+
+
+def run_on(model):
+    return trace(llm_calls=[{"model_name": model}])
+
+
+@pytest.mark.parametrize(
+    ("named", "used", "impact"),
+    [
+        ("openai/gpt-4o", "gpt-4o-2024-08-06", "high"),
+        ("openai:gpt-4o", "gpt-4o", "high"),
+        ("claude-3-5-haiku-latest", "claude-3-5-haiku-20241022", "high"),
+        ("gemini-2.0-flash", "models/gemini-2.0-flash-001", "high"),
+        ("gpt-4o", "unknown", "high"),
+        ("gpt-4o", "gpt-4o-mini", "none"),
+        ("my-deployment", "gpt-4o", "none"),
+    ],
+)
+def test_a_model_is_known_however_a_trace_spells_it(api, named, used, impact):
+    api.register(models={"main": named, "small": "s"})
+    api.add(run_on(used))
+    report = api.check(models={"main": "other", "small": "s"})
+    assert list(impacts(report).values()) == [impact]
+    assert ("a model that the baseline does not" in report["verdict_message"]) is (impact == "none")
+
+
+def test_pinning_the_release_that_production_is_served_does_not_deploy_a_candidate(api):
+    api.register(models={"default": "claude-3-5-haiku-latest"})
+    candidate = api.register(models={"default": "claude-3-5-haiku-20241022"})
+    api.add(run_on("claude-3-5-haiku-20241022"))
+    assert api.show_manifest(manifest_id=candidate)["status"] == "candidate"
+
+
+def test_a_model_is_compared_under_a_new_name_and_its_absence_is_told(api):
+    api.register(models={"default": {"provider": "openai", "model": "m"}})
+    api.add(trace())
+    assert api.check(models={"main": {"provider": "azure", "model": "m"}})["verdict"] == "high_risk"
+    assert "models were not compared" in api.check()["verdict_message"]

@@ -67,8 +67,10 @@ class Transition:
         after = self.new.parts("model")
         for name, old in self.old.parts("model").items():
             new = after.get(name)
-            if new is None and after and self.new.is_declared and old.model_id not in self.new.model_ids:
-                new = after.get("default") or after[min(after)]
+            if new is None and after and self.new.is_declared:
+                renamed = [each for each in after.values() if each.model_id == old.model_id]
+                renamed.sort(key=lambda each: each.content_hash != old.content_hash)
+                new = renamed[0] if renamed else after.get("default") or after[min(after)]
             if new and (change := self._model_change(old, new)):
                 yield change
 

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
+from driftgate.agents.manifests import UNKNOWN_MODEL
 from driftgate.agents.messages import (
     Message,
     hides_a_call,
@@ -111,7 +112,7 @@ def chat_traces(row: dict[str, Any], agent_name: str | None) -> Iterator[dict[st
     # The id of a row with a response is that request's, and the conversation's next row has another.
     if not reply and row.get("id") not in (None, ""):
         kept["conversation_id"] = row["id"]
-    model = _first(holders, "model", "modelId") or "unknown"
+    model = _first(holders, "model", "modelId") or UNKNOWN_MODEL
     history = [said(message) for message in messages]
     for turn, (start, end) in enumerate(zip(starts, [*starts[1:], len(messages)], strict=True)):
         replies = [index for index in range(start, end) if role_of(messages[index]) == "assistant"]

@@ -7,7 +7,7 @@ import msgspec
 
 from driftgate.agents.calls import Call
 from driftgate.agents.changes import Transition
-from driftgate.agents.manifests import Manifest, is_model
+from driftgate.agents.manifests import UNKNOWN_MODEL, Manifest, is_model
 from driftgate.agents.policy import Action, Policy, Surface
 from driftgate.agents.rules import Rule
 from driftgate.agents.schemas import faults, spelled, validator_for
@@ -282,7 +282,8 @@ class Grader:
         if kind == "model":
             used = any(is_model(model, change.detail["old_model"]) for model in shape.models)
             is_sole = len(old.parts("model")) == 1
-            return shape.source_type not in _NOT_FROM_A_MODEL and (used or is_sole or not shape.models)
+            may_be_any = not shape.models or UNKNOWN_MODEL in shape.models
+            return shape.source_type not in _NOT_FROM_A_MODEL and (used or is_sole or may_be_any)
         if kind in ("skill", "subagent"):
             return change.type in _FIXED and change.name in (shape.skills if kind == "skill" else shape.subagents)
         return True

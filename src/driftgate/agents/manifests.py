@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -28,7 +28,9 @@ SURFACES = {
 # The `detection_source` of an observed manifest that we drew from spans or a log, rather than were sent.
 FROM_TRACES = "traces"
 _DATE = r"-\d{4}-\d{2}(?:-\d{2})?|-\d{8}"
-_DATE_ENDING = re.compile(f"(?:{_DATE})$")
+_RELEASE_ENDING = re.compile(rf"(?:{_DATE}|@\d{{8}}|-\d{{3,4}}|[-:]latest)$")
+# The `model_name` of a call whose span names none.
+UNKNOWN_MODEL = "unknown"
 _FAMILY_ENDINGS = re.compile(f"(?:-mini|-latest|-preview|-turbo|{_DATE})+$")
 
 
@@ -125,6 +127,9 @@ class Manifest:
         details = next((part.details for part in self.parts("output_schema").values()), {})
         return {key: value for key, value in details.items() if key != "modalities"} or None
 
+    def has_model(self, used: str) -> bool:
+        return any(is_model(used, model) for model in self.model_ids)
+
     def _tool(self, part: Component) -> Tool:
         def text(value: Any) -> str | None:
             return value if isinstance(value, str) else None
@@ -182,6 +187,9 @@ def model_family(model: str) -> str:
     return _FAMILY_ENDINGS.sub("", model)
 
 
+@lru_cache(1000)
 def is_model(used: str, model: str) -> bool:
-    """Providers answer for `gpt-4o` as `gpt-4o-2024-08-06`."""
-    return model in (used, _DATE_ENDING.sub("", used))
+    """Providers answer for `gpt-4o` as `gpt-4o-2024-08-06`, and routers call it `openai/gpt-4o`."""
+    named = re.sub("[-:]latest$", "", model)
+    pairs = [sorted((named, each), key=len) for each in (used, _RELEASE_ENDING.sub("", used))]
+    return any(re.fullmatch(f"(?:.*[/:.])?{re.escape(shorter)}", longer) for shorter, longer in pairs)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from driftgate.agents import span_attributes as read
 from driftgate.agents.calls import Call
 from driftgate.agents.manifest_forms import read_manifest
-from driftgate.agents.manifests import FROM_TRACES, Snapshot
+from driftgate.agents.manifests import FROM_TRACES, UNKNOWN_MODEL, Snapshot
 from driftgate.agents.schemas import schema_fault
 from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.traces import Trace
@@ -38,5 +38,5 @@ def seen_in(trace: Trace, calls: Sequence[Call], spans: Sequence[RawSpan]) -> Se
     tools: dict[str, dict[str, Any]] = {}
     for tool in (*offered, *read.described_tools(trace.tools)):
         tools[tool["name"]] = tools.get(tool["name"], tool) | {key: value for key, value in tool.items() if value}
-    models = {call.model_name for call in trace.llm_calls or ()} - {"unknown"}
+    models = {call.model_name for call in trace.llm_calls or ()} - {UNKNOWN_MODEL}
     return Seen([tool for _, tool in sorted(tools.items())], sorted(models)) if tools or models else None

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 
+from driftgate.agents.manifests import UNKNOWN_MODEL
 from driftgate.agents.messages import Message, mentions, messages_in, openai_call, reply_in
 from driftgate.files.json_text import BadJson, as_text, parse
 
@@ -201,7 +202,9 @@ def settings(span: RawSpan) -> dict[str, Any]:
 def model_name(span: RawSpan) -> str:
     """The model that was asked for, which is how manifests name it."""
     asked = span.text("gen_ai.request.model", "llm.request.model_name") or settings(span).get("model")
-    return str(asked or span.text("llm.model_name", "gen_ai.response.model", "llm.response.model_name") or "unknown")
+    return str(
+        asked or span.text("llm.model_name", "gen_ai.response.model", "llm.response.model_name") or UNKNOWN_MODEL
+    )
 
 
 def tool_name(span: RawSpan) -> str:

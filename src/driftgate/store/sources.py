@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from driftgate.agents.manifests import Manifest, is_model, merged_view
+from driftgate.agents.manifests import Manifest, merged_view
 from driftgate.agents.shapes import quoted_prompts
 from driftgate.agents.traces import Trace, now
 from driftgate.files.json_text import encode
@@ -81,7 +81,7 @@ class Sources:
         tools, models = trace.shape.tools, trace.shape.models
 
         def covered(manifest: Manifest) -> set[str]:
-            return {used for used in models if any(is_model(used, model) for model in manifest.model_ids)}
+            return set(filter(manifest.has_model, models))
 
         def quoted(manifest: Manifest) -> list[str]:
             return [text for text in manifest.prompts.values() if self._read(trace.id).quotes(text)]

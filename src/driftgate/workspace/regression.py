@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from driftgate.agents.changes import Transition, count_changes
 from driftgate.agents.grading import IMPACTS, Finding, Graded, Impact
 from driftgate.agents.manifest_forms import read_manifest
-from driftgate.agents.manifests import Manifest
+from driftgate.agents.manifests import UNKNOWN_MODEL, Manifest
 from driftgate.agents.policy import Preset
 from driftgate.agents.reports import ChangeImpact, EvalBreakdown, GradedTrace, RegressionReport
 from driftgate.agents.tool_moves import Change
@@ -171,11 +171,16 @@ def _blind_spots(report: RegressionReport, survey: Survey) -> Iterator[str]:
         yield "Register the deployed manifest to compare those too."
     if not survey.new.is_declared and survey.old.is_declared:
         yield "The candidate is not closed or labelled, so what it lacks is not counted as removed."
-    of_tools = [
-        each for each in report.diff_summary.changes if each.type.startswith("tool_") and each.severity != "low"
-    ]
-    if of_tools and report.total_traces_analyzed and not survey.has_a_trace(lambda shape: bool(shape.tools)):
+    elif survey.old.is_declared and bool(survey.old.model_ids) != bool(survey.new.model_ids):
+        yield "Only one of the manifests names a model, so models were not compared."
+    kinds = {each.type.partition("_")[0] for each in report.diff_summary.changes if each.severity != "low"}
+    if "tool" in kinds and report.total_traces_analyzed and not survey.has_a_trace(lambda shape: bool(shape.tools)):
         yield "No trace shows a tool call; if the agent makes any, they are not being recorded."
+    is_ambiguous = "model" in kinds and len(survey.old.parts("model")) > 1
+    if is_ambiguous and survey.has_a_trace(
+        lambda shape: not all(map(survey.old.has_model, shape.models - {UNKNOWN_MODEL}))
+    ):
+        yield "Some traces name a model that the baseline does not; name its models as the traces do."
 
 
 def _is_first(connection: Connection, agent_name: str, candidate: Manifest) -> bool:
