@@ -227,6 +227,20 @@ def test_a_manifest_is_drawn_from_a_chain_or_a_graph(folder):
         overruled = model.bound.model_copy(update={"model_name": "n"}).bind(model="m", **model.kwargs)
         driftgate.flush_manifest_for_ci("piped", chain=prompt | overruled)
         driftgate.register_manifest("prebuilt", chain=create_react_agent(model.bound, TOOLS, prompt="Be brief."))
+
+        class Node:
+            def __init__(self, inner):
+                self.inner = inner
+
+            def __call__(self, state):
+                return self.inner.invoke(state)
+
+        class Settings:
+            piped = prompt | model.with_retry()
+
+        driftgate.flush_manifest_for_ci("object", chain=RunnableLambda(Node(prompt | model)))
+        driftgate.flush_manifest_for_ci("attribute", chain=RunnableLambda(lambda state: Settings.piped.invoke(state)))
+        driftgate.flush_manifest_for_ci("default", chain=RunnableLambda(lambda state, inner=prompt | model: state))
         for chain in (RunnableLambda(str), "app:graph"):
             with pytest.raises(driftgate.DriftgateError, match="chain"):
                 driftgate.flush_manifest_for_ci("none", chain=chain)
@@ -237,4 +251,5 @@ def test_a_manifest_is_drawn_from_a_chain_or_a_graph(folder):
     found = {
         row["agent_name"]: api.diff_manifests(old=row["id"], new=written) for row in api.list_manifests()["manifests"]
     }
-    assert {name: diff["changes"] for name, diff in found.items()} == {"graph": [], "piped": [], "prebuilt": []}
+    names = ("graph", "piped", "prebuilt", "object", "attribute", "default")
+    assert {name: diff["changes"] for name, diff in found.items()} == {name: [] for name in names}

@@ -13,6 +13,8 @@ from driftgate.sdk.tracing.signatures import describe_tool
 
 _LIBRARIES = ("langchain.", "langchain_core.", "langgraph.")
 _NAMES = ("model_name", "model", "model_id", "deployment_name")
+# As in `self.settings.llm`.
+_MOST_DOTS = 2
 _SETTINGS = ("temperature", "top_p", "max_tokens")
 
 
@@ -26,23 +28,34 @@ def _is_of_the_library(value: Any) -> bool:
     return any(str(kind.__module__).startswith(_LIBRARIES) for kind in type(value).__mro__)
 
 
+def _used_by(function: Any, *owners: Any) -> list[Any]:
+    """What its closure, its defaults and its globals hold, and those of their attributes that it names."""
+    held = [cell.cell_contents for cell in function.__closure__ or () if cell != CellType()]
+    held += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    names = [] if str(function.__module__).startswith(_LIBRARIES) else [*dict.fromkeys(_names_in(function.__code__))]
+    named = [function.__globals__[name] for name in names if name in function.__globals__]
+    holders = [*held, *named, *owners]
+    for _ in range(_MOST_DOTS):
+        found = (inspect.getattr_static(holder, name, None) for holder in holders for name in names)
+        holders = [*{id(each): each for each in found if each is not None}.values()]
+        named += holders
+    # Helpers are followed within the node's own module only.
+    return held + [each for each in named if not inspect.isfunction(each) or each.__module__ == function.__module__]
+
+
 def _held_by(value: Any) -> Iterable[Any]:
-    """A graph's node is mostly a function, which has its model in a closure, a global or an attribute of `self`."""
     if isinstance(value, dict):
         return value.values()
     if isinstance(value, list | tuple):
         return value
     if isinstance(value, functools.partial):
         return value.func, value.args, value.keywords
-    if inspect.ismethod(value):
-        return value.__func__, getattr(value.__self__, "__dict__", None)
     if inspect.isfunction(value):
-        cells = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
-        names = () if str(value.__module__).startswith(_LIBRARIES) else _names_in(value.__code__)
-        named = [value.__globals__.get(name) for name in names]
-        # Helpers are followed within the node's own module only.
-        return cells + [each for each in named if not inspect.isfunction(each) or each.__module__ == value.__module__]
-    return getattr(value, "__dict__", {}).values() if _is_of_the_library(value) else ()
+        return _used_by(value)
+    if _is_of_the_library(value):
+        return getattr(value, "__dict__", {}).values()
+    function, owner = (value.__func__, value.__self__) if inspect.ismethod(value) else (type(value).__call__, value)
+    return [*_used_by(function, owner), getattr(owner, "__dict__", None)] if inspect.isfunction(function) else ()
 
 
 def _numbered(name: str, values: list[Any]) -> dict[str, Any]:
@@ -63,7 +76,7 @@ def parts_of(chain: Any) -> dict[str, Any]:
     from langchain_core.language_models import BaseLanguageModel
     from langchain_core.messages import SystemMessage
     from langchain_core.prompts import PromptTemplate
-    from langchain_core.runnables import RunnableBinding
+    from langchain_core.runnables.base import RunnableBindingBase
     from langchain_core.tools import BaseTool
 
     tools: dict[str, Any] = {}
@@ -73,14 +86,17 @@ def parts_of(chain: Any) -> dict[str, Any]:
         if id(value := waiting.pop()) in seen:
             continue
         seen[id(value)] = value
+        # `with_retry` puts a wrapper of its own between a model and what was bound to it.
+        inner, bound = value, dict[str, Any]()
+        while isinstance(inner, RunnableBindingBase):
+            bound = {**inner.kwargs, **bound}
+            inner = inner.bound
         if isinstance(value, BaseTool):
             tools.setdefault(value.name, describe_tool(value))
-        elif isinstance(value, BaseLanguageModel):
-            models += _model(value, {})
-        elif isinstance(value, RunnableBinding) and isinstance(value.bound, BaseLanguageModel):
-            models += _model(value.bound, dict(value.kwargs))
+        elif isinstance(inner, BaseLanguageModel):
+            models += _model(inner, bound)
             # What the model is offered outranks what a tool says of itself, as in a trace.
-            tools |= {tool["name"]: tool for tool in described_tools(value.kwargs.get("tools"))}
+            tools |= {tool["name"]: tool for tool in described_tools(bound.get("tools"))}
         elif isinstance(value, SystemMessage | PromptTemplate):
             prompts.append(value.template if isinstance(value, PromptTemplate) else str(value.text))
         else:
