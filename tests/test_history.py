@@ -44,7 +44,7 @@ def test_the_regression_metric_of_an_unchanged_case_is_clean(write):
 def test_scores_are_compared_over_the_cases_that_both_runs_have(write, serve):
     def rule(seen):
         score = float(json.loads(seen.body["messages"][1]["content"])["output"])
-        return chat_reply(json.dumps({"score": score, "confidence": 1}))
+        return chat_reply(json.dumps({"score": score}))
 
     service = serve(rule)
 

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from driftgate.contracts.endpoints import BackendSettings, Retrying, read_by_provider
 from driftgate.contracts.models import MODEL_PROVIDERS, ModelSettings
-from driftgate.contracts.settings import Block, Faults, Reader, Settings, Text, normal_key
+from driftgate.contracts.settings import Block, Faults, Probability, Reader, Settings, Text, normal_key
 
 _ONLY_FOR_BACKENDS = ("prompt", "system_prompt", "tools", "response_format")
 
@@ -24,12 +24,14 @@ class JudgeOptions(Settings, frozen=True):
     fallback: Block | None = None
     attempts: Annotated[int, Meta(ge=1, le=5)] = 3
     cache: bool = True
+    assumed_confidence: Probability = 0.0
 
 
 class JudgeSettings(msgspec.Struct, frozen=True):
     members: list[BackendSettings]
     attempts: int
     cache: bool
+    assumed_confidence: float
 
     @property
     def is_chat(self) -> bool:
@@ -56,4 +58,5 @@ def read_judge(block: Block, reader: Reader) -> JudgeSettings | None:
         }
         if (member := read_by_provider(place, kinds, reader)) and reader.check(place, _member_faults(member)):
             members.append(member)
-    return JudgeSettings(members, options.attempts, options.cache) if len(reader.problems) == problems_before else None
+    settings = JudgeSettings(members, options.attempts, options.cache, options.assumed_confidence)
+    return settings if len(reader.problems) == problems_before else None

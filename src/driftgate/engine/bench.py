@@ -26,6 +26,7 @@ class Bench:
     def __init__(self, settings: JudgeSettings | None) -> None:
         self.settings = settings
         self.kind: Literal["chat", "nli"] | None = None
+        self.assumed_confidence = settings.assumed_confidence if settings else 0.0
         self.engines: dict[str, Engine] = {}
         self._stopped: dict[str, RunStopped] = {}
 

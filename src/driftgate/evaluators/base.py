@@ -79,6 +79,8 @@ class Judge(Protocol):
     """Each method also gives the name of the model that answered, or raises `CannotJudge`."""
 
     kind: Literal["chat", "nli"] | None
+    # Of a ruling that states none.
+    assumed_confidence: float
 
     async def ask(self, task: str, material: dict[str, Any], form: type[F]) -> tuple[F, str, dict[str, Any] | None]: ...
 

@@ -51,9 +51,10 @@ async def _ruled(judge: Judge, task: str, material: dict[str, Any], threshold: f
     else:
         passed = ruling.passed is not False and score >= (_PASS_MARK if threshold is None else threshold)
     reason = ruling.reason or ruling.explanation or f"the judge scored it {score:g}"
-    if ruling.confidence is None:
+    if (confidence := ruling.confidence) is None:
+        confidence = judge.assumed_confidence
         reason += " (the judge did not say how sure it is)"
-    return Grade(passed, reason, score, judge=name, confidence=ruling.confidence or 0.0, usage=usage)
+    return Grade(passed, reason, score, judge=name, confidence=confidence, usage=usage)
 
 
 def _marked(grade: Grade, threshold: float | None) -> Grade:

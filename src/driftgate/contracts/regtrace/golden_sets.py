@@ -163,8 +163,8 @@ def golden_terms(root: Block, regtrace: Regtrace, reader: Reader) -> tuple[dict[
     cases = _Cases(golden, regtrace.config, reader)
     terms: dict[str, Any] = {"name": golden.name, "description": golden.description, "cases": cases.rows()}
     if judge := config.judge:
-        fallback = {"fallback": judge.fallback.as_backend()} if judge.fallback else {}
-        terms["judge"] = regtrace.root.inner(judge.primary.as_backend() | fallback, "judge", "primary")
+        options = {"assumed_confidence": 0.5, "fallback": judge.fallback and judge.fallback.as_backend()}
+        terms["judge"] = regtrace.root.inner(judge.primary.as_backend() | options, "judge", "primary")
     if generator := config.generator or (judge and judge.primary):
         terms["backends"] = {GENERATOR: regtrace.root.inner(generator.as_backend(), GENERATOR)}
     quality = config.quality_gates
