@@ -124,6 +124,23 @@ def test_every_command_of_the_reference(served, decimalai, write):
     assert served.api("GET", "/traces", source_type="eval_replay")["total"] == 2
 
 
+def test_our_commands_do_not_take_an_agent_that_it_traces_for_production(served, cli, write):
+    logged = "    decimalai.log_tool_call(name='t', input={'n': 5})\n    return answer"
+    write("agent.py", AGENT.replace("    return answer", logged) + "decimalai.init(verify=False)\n")
+    for maximum in (9, 1):
+        tool = {"name": "t", "schema": {"properties": {"n": {"maximum": maximum}}}}
+        served.api("POST", "/manifests", {"agent_name": "support-agent", "tools": [tool]})
+    call = {"name": "t", "span_type": "tool", "input_preview": '{"n": 5}'}
+    asked = [{"id": key, "agent_name": "support-agent", "user_input": key, "spans": [call]} for key in "ab"]
+    served.api("POST", "/traces/batch", asked)
+    batch = served.api("POST", "/replay/batches", {"agent_name": "support-agent"})["batch_id"]
+    done = cli("replay", "run", batch, "--agent-fn", "agent:run", "--max-concurrency", "1")
+    assert (done.code, done.out.count("5 is greater than the maximum of 1")) == (1, 2)
+    backend, case = {"provider": "python", "function": "agent:run"}, {"input": "q", "expected": "About q"}
+    assert cli("test", write("c.yaml", {"backend": backend, "evaluators": ["equals"], "cases": [case]})).code == 0
+    assert served.api("GET", "/traces", source_type="production")["total"] == 2
+
+
 SDK = """
 import json, os, decimalai, agent
 from decimalai import evals, replay

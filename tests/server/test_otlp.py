@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import random
 import uuid
 
@@ -19,6 +20,8 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from server_kit import serving
+
+import driftgate
 
 PROTOBUF = "application/x-protobuf"
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m", "gen_ai.usage.input_tokens": 100}
@@ -65,6 +68,27 @@ def test_the_real_exporter_delivers(served, compression):
     assert (first["agent_name"], first["incomplete"], second["agent_name"]) == ("helper", False, "shop")
     assert first["spans"][0]["attributes"].items() >= odd.items()
     assert [call["input_tokens"] for call in first["llm_calls"]] == [100]
+
+
+def test_an_app_under_test_marks_what_its_own_exporter_sends(served, monkeypatch):
+    def app(question):
+        provider = TracerProvider(shutdown_on_exit=False)
+        exporter = OTLPSpanExporter(f"{served.url}/v1/traces", headers={"Authorization": f"Bearer {key}"})
+        provider.add_span_processor(SimpleSpanProcessor(exporter))
+        provider.get_tracer("app").start_span("chat", attributes=CHAT).end()
+        provider.shutdown()
+        return "a"
+
+    key, own = served.keys["ingest"], "gen_ai.agent.name=tested"
+    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", own)
+    driftgate.test({"evaluators": ["equals"], "cases": [{"input": "q", "expected": "a"}]}, backend=app)
+    assert os.environ["OTEL_RESOURCE_ATTRIBUTES"] == own
+    body = request(span(uuid.uuid4().hex, 1, 0, CHAT | {"gen_ai.agent.name": "tested"}))
+    mark = {"key": "driftgate.trace.source_type", "value": {"stringValue": "development"}}
+    body["resourceSpans"][0]["resource"]["attributes"].append(mark)
+    post(served, body)
+    listed = served.api("GET", "/traces", agent_name="tested")["traces"]
+    assert [each["source_type"] for each in listed] == ["development", "evaluation"]
 
 
 @settings(max_examples=12)

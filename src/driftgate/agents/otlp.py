@@ -1,12 +1,13 @@
 """Spans from OTLP's JSON encoding."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 
 from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.traces import BadTrace
+from driftgate.contracts.under_test import SOURCE_TYPE
 
 
 class _Pair(msgspec.Struct):
@@ -75,18 +76,30 @@ def sender_of(resource: dict[str, Any]) -> Any:
     return resource.get("gen_ai.agent.name") or resource.get("service.name")
 
 
+def marking(read: Callable[..., RawSpan], resource: dict[str, Any]) -> Callable[..., RawSpan]:
+    """`read`, giving its spans their resource's source type if that has one."""
+
+    def marked(*written: Any) -> RawSpan:
+        span = read(*written)
+        span.attributes.setdefault(SOURCE_TYPE, resource[SOURCE_TYPE])
+        return span
+
+    return marked if SOURCE_TYPE in resource else read
+
+
 def otlp_spans(resource_spans: Any) -> Iterator[RawSpan | BadTrace]:
     """Of one item of `resourceSpans`. A span that cannot be read comes as its fault."""
     try:
         group = msgspec.convert(resource_spans, _ResourceSpans)
-        service = sender_of(group.resource.values()) if group.resource else None
+        resource = group.resource.values() if group.resource else {}
     except msgspec.ValidationError as error:
         yield BadTrace(f"not OTLP: {error}")
         return
+    service, read = sender_of(resource), marking(_span, resource)
     for scoped in group.scope_spans:
         for written in scoped.spans:
             try:
-                yield _span(msgspec.convert(written, _Span, strict=False), service, (scoped.scope or {}).get("name"))
+                yield read(msgspec.convert(written, _Span, strict=False), service, (scoped.scope or {}).get("name"))
             except (msgspec.ValidationError, BadTrace) as error:
                 yield BadTrace(f"not an OTLP span: {error}")
 

@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from driftgate.agents.otlp import hex_id, sender_of, with_events
+from driftgate.agents.otlp import hex_id, marking, sender_of, with_events
 from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.traces import BadTrace
 
@@ -21,12 +21,13 @@ def protobuf_spans(data: bytes) -> Iterator[RawSpan | BadTrace]:
     except DecodeError as error:
         raise BadTrace(f"not OTLP: {error}") from error
     for group in request.resource_spans:
-        service = sender_of(_values(group.resource.attributes))
+        resource = _values(group.resource.attributes)
+        service, read = sender_of(resource), marking(_span, resource)
         for scoped in group.scope_spans:
             scope = scoped.scope.name or None
             for span in scoped.spans:
                 try:
-                    yield _span(span, str(service) if service else None, scope)
+                    yield read(span, str(service) if service else None, scope)
                 except BadTrace as error:
                     yield BadTrace(f"not an OTLP span: {error}")
 

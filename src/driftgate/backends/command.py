@@ -33,7 +33,7 @@ class _Process:
     async def start(self, command: list[str], folder: Path, *, is_under_test: bool) -> None:
         environment = {"PYTHONIOENCODING": "utf-8"} | dict(os.environ) | {"PYTHONUNBUFFERED": "1"}
         if is_under_test:
-            environment[under_test.VARIABLE] = "1"
+            environment |= under_test.environment()
         pipe = asyncio.subprocess.PIPE
         try:
             self._process = await asyncio.create_subprocess_exec(

@@ -6,23 +6,42 @@ import os
 VARIABLE = "DRIFTGATE_UNDER_TEST"
 # For a service. Its OpenTelemetry carries our trace id on to every span, whatever the language or exporter.
 _TRACE_ID_START = "d81f76a7e0"
+# An attribute of a span, or of the resource that its spans share.
+SOURCE_TYPE = "driftgate.trace.source_type"
+_RESOURCE = "OTEL_RESOURCE_ATTRIBUTES"
+# DecimalAI's tracer cannot be told that a run is a test, only to send none.
+DECIMALAI_MODE = "DECIMALAI_MODE"
 _testers: set[object] = set()
+_replaced: dict[str, str | None] = {}
 
 
 def is_under_test() -> bool:
     return os.environ.get(VARIABLE, "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
+def resource_setting() -> dict[str, str]:
+    """Every OpenTelemetry SDK reads this as it starts, and its own exporter then carries it."""
+    given = [each for each in os.environ.get(_RESOURCE, "").split(",") if each.strip() and SOURCE_TYPE not in each]
+    return {_RESOURCE: ",".join([*given, f"{SOURCE_TYPE}=evaluation"])}
+
+
+def environment() -> dict[str, str]:
+    return {VARIABLE: "1", DECIMALAI_MODE: "manifest_only"} | resource_setting()
+
+
 def begin(tester: object) -> None:
-    if _testers or not is_under_test():
-        _testers.add(tester)
-        os.environ[VARIABLE] = "1"
+    if not _testers:
+        _replaced.update({name: os.environ.get(name) for name in environment()})
+        os.environ.update(environment())
+    _testers.add(tester)
 
 
 def end(tester: object) -> None:
-    if _testers == {tester}:
-        os.environ.pop(VARIABLE, None)
     _testers.discard(tester)
+    while _replaced and not _testers:
+        name, value = _replaced.popitem()
+        os.environ.pop(name, None)
+        os.environ.update({} if value is None else {name: value})
 
 
 def traceparent() -> str:

@@ -5,6 +5,8 @@ Each result is submitted as it arrives, so running a batch again takes up only w
 
 import asyncio
 import inspect
+import os
+import sys
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
@@ -13,10 +15,11 @@ from typing import Any, NamedTuple
 from driftgate.agents.messages import answer_in, conversation_in, in_openai_form, read_arguments, streamed_result
 from driftgate.agents.span_attributes import RawSpan
 from driftgate.agents.spans import trace_from
-from driftgate.agents.traces import PREVIEW_LENGTH
+from driftgate.agents.traces import PREVIEW_LENGTH, microseconds
 from driftgate.backends.base import Setting
 from driftgate.backends.python import PythonBackend
 from driftgate.backends.user_code import UserFunction, import_function
+from driftgate.contracts import under_test
 from driftgate.contracts.answers import Answer, AnswerCheck, Request
 from driftgate.contracts.backends import PythonSettings
 from driftgate.contracts.cases import Case
@@ -29,10 +32,14 @@ from driftgate.errors import DriftgateError
 from driftgate.files.json_text import plain
 from driftgate.redaction import Redactor
 from driftgate.workspace.base import Client
-from driftgate.workspace.recording import NOT_RECORDING, end_span, inside, recorder
+from driftgate.workspace.recording import NOT_RECORDING, end_span, inside, never_raising, recorder
 from driftgate.workspace.replay_results import SubmitReplay, submit_replay
 from driftgate.workspace.replays import ReplayBatch, ReplayTask
 from driftgate.workspace.run_context import Run
+from driftgate.workspace.traces import ListTraces, ShowTrace, list_traces, show_trace
+
+# On the trace of a run that DecimalAI's tracer may have sent to the store too.
+_HAS_TWIN = "has_twin"
 
 
 class Pace(NamedTuple):
@@ -57,6 +64,7 @@ class Agent(Service):
     def load(self) -> UserFunction:
         if self._call is None:
             recorder.is_replaying = True
+            os.environ.update(under_test.resource_setting())
             self._call = UserFunction(import_function(self.name, list(self.folders)))
             self._drain = UserFunction(list)
             # After the import, in which the app may set up a tracer provider of its own.
@@ -71,6 +79,9 @@ class Agent(Service):
         settings = PythonSettings(provider="python", function=self.name, timeout_s=self._timeout_s)
         self._backend = PythonBackend(settings, Setting(None, list(self.folders)), self._traced)
         await self._backend.open()
+        self._flushing = asyncio.Lock()
+        # Its trace is the only record of the calls of an agent that it traces.
+        os.environ.pop(under_test.DECIMALAI_MODE, None)
         # Whoever calls `replay` limits how many run at once.
         self._engine = Engine(self._backend, AnswerCheck(None, 0), MAX_CONCURRENCY, Watcher())
 
@@ -104,6 +115,12 @@ class Agent(Service):
         finally:
             end_span(root)
             traces[task_id] = plain(trace_from(spans)) | {"user_input": given.user_input}
+            if flush := getattr(sys.modules.get("decimalai"), "flush", None):
+                traces[task_id][_HAS_TWIN] = True
+                # A flush does not wait for what another one is sending.
+                async with self._flushing:
+                    with never_raising():
+                        await asyncio.to_thread(flush)
         _add_calls(traces[task_id]["spans"], _returned_calls(result, given.user_input))
         result = result.output if isinstance(result, Answer) else result
         if (answer := answer_in(result)) is not None:
@@ -122,28 +139,56 @@ def _failed(task: ReplayTask, why: str, trace: dict[str, Any] | None) -> SubmitR
     return SubmitReplay(task_id=task.id, status="failed", trace=trace, error=error)
 
 
+def _twins(client: Client, ours: dict[str, Any]) -> list[str]:
+    """The ids of the stored traces that have the input of our record of a run and began after it, earliest first."""
+    newest = client.call(list_traces, ListTraces(agent_name=ours["agent_name"], source_type="production", limit=100))
+    return [
+        each.id
+        for each in sorted(newest.traces, key=lambda each: microseconds(each.started_at))
+        if microseconds(each.started_at) >= microseconds(ours["started_at"])
+        if ours["user_input"][:PREVIEW_LENGTH]
+        in (each.user_input_preview, client.call(show_trace, ShowTrace(each.id)).get("user_input_preview"))
+    ]
+
+
 async def run_replay(
     client: Client, batch: ReplayBatch, agent: Agent, pace: Pace, done: Callable[[ReplayTask], None]
-) -> None:
-    """`agent` is open, here or on workers."""
-    has_failed = False
+) -> bool:
+    """`agent` is open, here or on workers. Returns whether any run showed more of itself than its answer."""
+    has_failed = is_traced = False
+    linked: set[str] = set()
+
+    async def with_twin(result: SubmitReplay) -> SubmitReplay:
+        """Left alone, the twin would count as production, and its calls would go unchecked."""
+        ours = result.trace or {}
+        if ours.pop(_HAS_TWIN, False) and all(span["span_type"] != "tool" for span in ours["spans"]):
+            twins = await asyncio.to_thread(_twins, client, ours)
+            if twin := next((each for each in twins if each not in linked), None):
+                linked.add(twin)
+                result.trace, result.replayed_trace_id = None, twin
+            elif linked:
+                # The other runs show that this one's record should have come.
+                ours["incomplete"] = True
+        return result
 
     async def work(task: ReplayTask) -> None:
-        nonlocal has_failed
+        nonlocal has_failed, is_traced
         if has_failed and pace.stop_on_failure:
             return
         result = SubmitReplay(task_id=task.id, status="skipped")
         if task.task_input.user_input:
             try:
-                result = await agent.replay(task)
+                result = await with_twin(await agent.replay(task))
             except WorkerLost as lost:
                 result = _failed(task, str(lost), None)
+        is_traced |= bool(result.replayed_trace_id or (result.trace and result.trace["spans"][1:]))
         submitted = await asyncio.to_thread(client.call, submit_replay, result)
         has_failed |= submitted.eval_verdict == "fail"
         done(submitted)
 
     pending = [task for task in batch.tasks if task.status == "pending"]
     await map_concurrently(work, pending, pace.concurrency, Watcher(), "Replaying")
+    return is_traced
 
 
 def _returned_calls(result: Any, asked: str | None) -> list[dict[str, Any]]:

@@ -85,7 +85,8 @@ def run(
             if not await hosted.takes_history() and (later := sum(bool(given.history) for given in inputs)):
                 advice = "Give the function a `history` parameter to receive it."
                 console.say(f"Later turns of a conversation: {later:,}. {advice}")
-            await run_replay(common.client(), batch, hosted, pace, show)
+            if not await run_replay(common.client(), batch, hosted, pace, show) and inputs:
+                console.say("No tool call was seen, so none was checked. If the agent makes any, trace it.")
 
     asyncio.run(replay())
     batch = common.call(show_replay, batch_id=batch.id)
