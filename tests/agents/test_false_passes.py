@@ -531,3 +531,10 @@ def test_a_model_is_compared_under_a_new_name_and_its_absence_is_told(api):
     api.add(trace())
     assert api.check(models={"main": {"provider": "azure", "model": "m"}})["verdict"] == "high_risk"
     assert "models were not compared" in api.check()["verdict_message"]
+
+
+def test_calls_to_a_tool_that_a_stale_baseline_lacks_are_said_to_be_unchecked(api):
+    api.register([tool("other")])
+    assert "not checked" not in api.check(limit(100))["verdict_message"]
+    api.add(trace("Refund me", ("t", {"amount": 400})))
+    assert "calls a tool that the baseline lacks" in api.check(limit(100))["verdict_message"]

@@ -176,6 +176,11 @@ def _blind_spots(report: RegressionReport, survey: Survey) -> Iterator[str]:
     kinds = {each.type.partition("_")[0] for each in report.diff_summary.changes if each.severity != "low"}
     if "tool" in kinds and report.total_traces_analyzed and not survey.has_a_trace(lambda shape: bool(shape.tools)):
         yield "No trace shows a tool call; if the agent makes any, they are not being recorded."
+    added = {each.name for each in report.diff_summary.changes if each.type == "tool_added"}
+    of_old = (None, survey.old.id)
+    if added and survey.has_a_trace(lambda shape: shape.source_id in of_old and bool(added & shape.tools)):
+        yield "Production already calls a tool that the baseline lacks, and those calls were not checked."
+        yield "Register the deployed manifest with --promote."
     is_ambiguous = "model" in kinds and len(survey.old.parts("model")) > 1
     if is_ambiguous and survey.has_a_trace(
         lambda shape: not all(map(survey.old.has_model, shape.models - {UNKNOWN_MODEL}))
