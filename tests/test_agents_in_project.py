@@ -131,6 +131,17 @@ def test_an_app_under_test_does_not_make_itself_the_baseline(cli, write):
     assert (done.code, "manifests register" in done.out + done.err) == (2, True)
 
 
+def test_a_replayed_app_does_not_make_itself_the_baseline(cli, write):
+    write("app.py", TRACED_APP)
+    write("agent.yaml", LOWER)
+    api = Api()
+    api.add(trace(id="seen", tools=[{"name": "t"}]))
+    candidate = api.register(LOWER["tools"])
+    batch = api.create_replay(agent_name="bot", trace_ids=["seen"])["id"]
+    assert cli("replay", "run", batch, "--agent-fn", "app:answer").code == 0
+    assert api.show_manifest(manifest_id=candidate)["status"] == "candidate"
+
+
 def test_the_mark_of_a_test_ends_with_it():
     seen = []
     contract = {"evaluators": ["equals"], "cases": [{"input": "q", "expected": "a"}]}

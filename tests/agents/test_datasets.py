@@ -222,6 +222,7 @@ def test_a_push_is_private_and_refuses_a_public_repository(cli, folder):
         *((form, "4155550134") for form in ("contact_phone={}", "{{'customerPhone': {}}}", "Telephone: {}")),
         ("To={}&Body=Hi", "%2B14155550134"),
         ("CORP\\{}", "ann@example.com"),
+        *(("It is {}.", number) for number in ("+1.4155550134", "+1.415 555 0134", "+1.415.555.0134")),
         ("call {} now", "+1-415-555-0137x12"),
         ("call {}--", "415–555–0136 ext. 9"),
     ],
@@ -272,6 +273,7 @@ def test_ordinary_text_is_not_masked():
     for text in (
         "Your order number is 98765 43210",
         "Tell me about 12345678, my iPhone order 7654321",
+        "At +37.7749295, the balance is +1234567.89.",
         "My phone 2026-03-02 order",
         "key: 0f8fad5b-d9cb-469f-a165-70867728950e",
     ):

@@ -9,8 +9,6 @@ _TRACE_ID_START = "d81f76a7e0"
 # An attribute of a span, or of the resource that its spans share.
 SOURCE_TYPE = "driftgate.trace.source_type"
 _RESOURCE = "OTEL_RESOURCE_ATTRIBUTES"
-# DecimalAI's tracer cannot be told that a run is a test, only to send none.
-DECIMALAI_MODE = "DECIMALAI_MODE"
 _testers: set[object] = set()
 _replaced: dict[str, str | None] = {}
 
@@ -19,14 +17,15 @@ def is_under_test() -> bool:
     return os.environ.get(VARIABLE, "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
-def resource_setting() -> dict[str, str]:
-    """Every OpenTelemetry SDK reads this as it starts, and its own exporter then carries it."""
+def marks() -> dict[str, str]:
+    """Every OpenTelemetry SDK reads the resource's attributes as it starts, and its own exporter then carries them."""
     given = [each for each in os.environ.get(_RESOURCE, "").split(",") if each.strip() and SOURCE_TYPE not in each]
-    return {_RESOURCE: ",".join([*given, f"{SOURCE_TYPE}=evaluation"])}
+    return {VARIABLE: "1", _RESOURCE: ",".join([*given, f"{SOURCE_TYPE}=evaluation"])}
 
 
 def environment() -> dict[str, str]:
-    return {VARIABLE: "1", DECIMALAI_MODE: "manifest_only"} | resource_setting()
+    """DecimalAI's tracer cannot be told that a run is a test, only to send none."""
+    return marks() | {"DECIMALAI_MODE": "manifest_only"}
 
 
 def begin(tester: object) -> None:

@@ -64,7 +64,7 @@ class Agent(Service):
     def load(self) -> UserFunction:
         if self._call is None:
             recorder.is_replaying = True
-            os.environ.update(under_test.resource_setting())
+            os.environ.update(under_test.marks())
             self._call = UserFunction(import_function(self.name, list(self.folders)))
             self._drain = UserFunction(list)
             # After the import, in which the app may set up a tracer provider of its own.
@@ -78,10 +78,10 @@ class Agent(Service):
             self._takes_history = False
         settings = PythonSettings(provider="python", function=self.name, timeout_s=self._timeout_s)
         self._backend = PythonBackend(settings, Setting(None, list(self.folders)), self._traced)
+        # It was marked as it loaded, and DecimalAI's tracer must stay on, as the only witness of its calls.
+        self._backend.is_under_test = False
         await self._backend.open()
         self._flushing = asyncio.Lock()
-        # Its trace is the only record of the calls of an agent that it traces.
-        os.environ.pop(under_test.DECIMALAI_MODE, None)
         # Whoever calls `replay` limits how many run at once.
         self._engine = Engine(self._backend, AnswerCheck(None, 0), MAX_CONCURRENCY, Watcher())
 
