@@ -538,3 +538,11 @@ def test_calls_to_a_tool_that_a_stale_baseline_lacks_are_said_to_be_unchecked(ap
     assert "not checked" not in api.check(limit(100))["verdict_message"]
     api.add(trace("Refund me", ("t", {"amount": 400})))
     assert "calls a tool that the baseline lacks" in api.check(limit(100))["verdict_message"]
+
+
+def test_a_break_that_is_deployed_already_is_told_from_a_new_one(api):
+    api.register(limit(500))
+    api.add(trace("Refund me", ("t", {"amount": 400})))
+    assert "earlier manifest" not in api.check(limit(100))["verdict_message"]
+    api.promote_manifest(manifest_id=api.register(limit(100)))
+    assert "earlier manifest" in api.check([*limit(100), tool("other")])["verdict_message"]

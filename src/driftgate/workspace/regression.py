@@ -14,6 +14,7 @@ from driftgate.agents.manifest_forms import read_manifest
 from driftgate.agents.manifests import UNKNOWN_MODEL, Manifest
 from driftgate.agents.policy import Preset
 from driftgate.agents.reports import ChangeImpact, EvalBreakdown, GradedTrace, RegressionReport
+from driftgate.agents.shapes import Shape
 from driftgate.agents.tool_moves import Change
 from driftgate.agents.traces import days_ago, now, timestamp
 from driftgate.errors import DriftgateError
@@ -166,6 +167,9 @@ def _report(connection: Connection, request: RegressionCheck) -> RegressionRepor
 
 
 def _blind_spots(report: RegressionReport, survey: Survey) -> Iterator[str]:
+    def names_another_model(shape: Shape) -> bool:
+        return not all(map(survey.old.has_model, shape.models - {UNKNOWN_MODEL}))
+
     if report.not_compared:
         yield f"Not compared, as no trace shows them: {', '.join(report.not_compared)}."
         yield "Register the deployed manifest to compare those too."
@@ -181,10 +185,11 @@ def _blind_spots(report: RegressionReport, survey: Survey) -> Iterator[str]:
     if added and survey.has_a_trace(lambda shape: shape.source_id in of_old and bool(added & shape.tools)):
         yield "Production already calls a tool that the baseline lacks, and those calls were not checked."
         yield "Register the deployed manifest with --promote."
-    is_ambiguous = "model" in kinds and len(survey.old.parts("model")) > 1
-    if is_ambiguous and survey.has_a_trace(
-        lambda shape: not all(map(survey.old.has_model, shape.models - {UNKNOWN_MODEL}))
-    ):
+    listed = {(each.type, each.name, each.path) for each in report.diff_summary.changes}
+    if listed and any(key not in listed for each in report.examples for key in _affecting(each.findings)):
+        yield "Some ran under an earlier manifest, and are affected by a change that the baseline has too."
+        yield "A shorter --trace-window-days leaves them out."
+    if "model" in kinds and len(survey.old.parts("model")) > 1 and survey.has_a_trace(names_another_model):
         yield "Some traces name a model that the baseline does not; name its models as the traces do."
 
 
