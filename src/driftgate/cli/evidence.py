@@ -21,14 +21,23 @@ def diff(baseline: str, candidate: str, contract: Path | None, segment_by: tuple
 
     BASELINE and CANDIDATE are report files or run ids.
     """
-    from driftgate.project.reports import diff_reports, find_report
+    from driftgate.project.reports import find_report, prepared_diff
 
     reporting = options.Reporting(arguments)
     old, new = find_report(baseline), find_report(candidate)
     reporting.check_output([old, new, contract])
     # Two reports are millions of objects with no cycle among them, and no user code will run.
     gc.disable()
-    return reporting.deliver(diff_reports(old, new, contract, segment_by))
+    compare = prepared_diff(old, new, contract, segment_by)
+    _leave_to_the_system(compare)
+    return reporting.deliver(compare())
+
+
+def _leave_to_the_system(data: object) -> None:
+    """A frozen cycle is never freed. Freeing this one, just before the process ends, takes a tenth of the time."""
+    cycle: list[object] = [data]
+    cycle.append(cycle)
+    gc.freeze()
 
 
 @click.command()

@@ -69,7 +69,7 @@ def history(
     """Show a stored run, compare two, or follow one case. It exits 0 whatever they show."""
     from driftgate.project import history as stored
     from driftgate.project.config import project_for
-    from driftgate.project.reports import diff_reports, find_report, load_report
+    from driftgate.project.reports import find_report, load_report, prepared_diff
     from driftgate.render.history import case_lines
 
     reporting = options.Reporting(arguments)
@@ -91,6 +91,6 @@ def history(
         console.show_lines(case_lines(stored.case_history(entries, case_id, limit)))
     elif older:
         earlier = paths[0] if len(paths) == 2 else stored.run_before(project, paths[0])
-        reporting.deliver(diff_reports(earlier, paths[-1], None, ()))
+        reporting.deliver(prepared_diff(earlier, paths[-1], None, ())())
     else:
         reporting.deliver(load_report(paths[0] if paths else Path(entries[0].path)))

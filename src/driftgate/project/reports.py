@@ -1,8 +1,9 @@
 """`report` and `diff`: stored documents, verified. Nothing is asked and no code is run."""
 
 import codecs
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -155,9 +156,10 @@ def _side(given: Path | RunRecord, name: str | None) -> diffing.Run:
     return run
 
 
-def diff_reports(
+def prepared_diff(
     baseline: Path | RunRecord, candidate: Path | RunRecord, source: ContractSource | None, segment_by: Sequence[str]
-) -> Diff:
+) -> Callable[[], Diff]:
+    """Reads both runs. They stay in memory for as long as the function that compares them."""
     contract = None if source is None else load_contract(source)
     name = contract.name if contract else None
     old, new = (_side(given, name) for given in (baseline, candidate))
@@ -165,4 +167,4 @@ def diff_reports(
         require_same_question(new.record.contract, ContractInfo.of(contract), "the reports and the contract")
     gates = contract.terms.regression if contract else Regression()
     gates = msgspec.structs.replace(gates, segment_by=list(dict.fromkeys(segment_by or gates.segment_by)))
-    return diffing.diff(old, new, gates, contract.terms.evaluation if contract else None)
+    return partial(diffing.diff, old, new, gates, contract.terms.evaluation if contract else None)

@@ -169,7 +169,7 @@ def diff(
     segment_by: Sequence[str] = (),
 ) -> Diff:
     """Compare two runs, given as records, files or run ids, under the contract's `regression` gates."""
-    return reports.diff_reports(_record_or_file(baseline), _record_or_file(candidate), contract, segment_by)
+    return reports.prepared_diff(_record_or_file(baseline), _record_or_file(candidate), contract, segment_by)()
 
 
 def compare(
