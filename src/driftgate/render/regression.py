@@ -25,7 +25,7 @@ def regression_lines(outcome: RegressionOutcome, verbose: bool) -> Iterator[str]
         )
         yield from parts.heading(f"Against {literal(which)}")
     else:
-        yield from parts.heading("No baseline was compared with")
+        yield from parts.heading("Not compared with a baseline")
     lists = {"broken": outcome.broken, "flaky": outcome.flaky, "fixed": outcome.fixed}
     lists |= {"added": outcome.added, "removed": outcome.removed, "edited": outcome.edited}
     yield from (row(title, _names(ids, verbose)) for title, ids in lists.items() if ids)
