@@ -336,12 +336,16 @@ def test_local_starts_a_ray_that_stays_on_loopback_and_leaves_nothing(cli, write
         import driftgate
 
         def answer(text):
-            import ray, psutil
+            import contextlib, ray, psutil
             from notes import note
 
-            ours = psutil.Process(DRIVER).children(recursive=True)
-            ends = [end for process in ours for link in process.net_connections() for end in (link.laddr, link.raddr)]
-            note("ray", [[end.ip for end in ends if end], {each.pid: " ".join(each.cmdline()) for each in ours}])
+            ends, commands = [], {}
+            for process in psutil.Process(DRIVER).children(recursive=True):
+                # Some of Ray's processes last only a moment.
+                with contextlib.suppress(psutil.Error):
+                    commands[process.pid] = " ".join(process.cmdline())
+                    ends += [end for link in process.net_connections() for end in (link.laddr, link.raddr)]
+            note("ray", [[end.ip for end in ends if end], commands])
             return text
 
         DRIVER = __import__("os").getpid()
