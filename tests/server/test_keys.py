@@ -59,10 +59,10 @@ def test_an_ingest_key_reads_nothing_and_changes_no_baseline(served):
     assert {method for method, _ in open_to_it} == {"POST"}
     reply = served.http.post(
         f"{served.url}/api/v1/manifests?promote=true",
-        json={"agent_name": "bot"},
+        json={"agent_name": "promoted"},
         headers={"Authorization": f"Bearer {served.keys['ingest']}"},
     )
-    assert (reply.status_code, served.api("GET", "/manifests")["total"]) == (403, 0)
+    assert (reply.status_code, served.api("GET", "/manifests", agent_name="promoted")["total"]) == (403, 0)
 
 
 def test_a_sender_cannot_replace_the_score_of_an_evaluator_or_a_person(served):
