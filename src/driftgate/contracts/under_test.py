@@ -2,6 +2,8 @@
 
 import os
 
+from driftgate.environment import set_variables
+
 # For code on this machine. Unlike a context variable, it reaches every thread and child process.
 VARIABLE = "DRIFTGATE_UNDER_TEST"
 # For a service. Its OpenTelemetry carries our trace id on to every span, whatever the language or exporter.
@@ -37,10 +39,9 @@ def begin(tester: object) -> None:
 
 def end(tester: object) -> None:
     _testers.discard(tester)
-    while _replaced and not _testers:
-        name, value = _replaced.popitem()
-        os.environ.pop(name, None)
-        os.environ.update({} if value is None else {name: value})
+    if not _testers:
+        set_variables(_replaced)
+        _replaced.clear()
 
 
 def traceparent() -> str:

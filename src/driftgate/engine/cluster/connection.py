@@ -7,13 +7,14 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
 
+from driftgate.environment import set_variables
 from driftgate.errors import DriftgateError, describe
 
 LOCAL = "local"
@@ -27,14 +28,6 @@ LOCAL_NODE: dict[str, Any] = {
     "resources": {"TPU": 0},
 }
 _CONNECT_TIMEOUT_S = 10
-
-
-def set_variables(values: Mapping[str, str | None]) -> None:
-    for name, value in values.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
 
 
 @contextmanager

@@ -10,8 +10,8 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from driftgate.engine.cluster.connection import set_variables
 from driftgate.engine.executor import Service
+from driftgate.environment import set_variables
 from driftgate.errors import BackendError, DriftgateError, OverBudget, RunStopped, describe
 from driftgate.redaction import Redactor
 from driftgate.version import __version__
